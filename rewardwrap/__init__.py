@@ -1,0 +1,47 @@
+"""Composable gymnasium and dm_env wrappers, with rewards computed from what the env looks like."""
+
+from rewardwrap import rewards
+from rewardwrap.media.recordings import Recording
+from rewardwrap.options import Options
+from rewardwrap.registry import make, register, register_suite
+from rewardwrap.shells.controls import disable, enable, freeze, load, save, sync, terms
+from rewardwrap.shells.offline import score
+from rewardwrap.shells.single import LearnedReward
+from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
+from rewardwrap.stack import wrap
+from rewardwrap.wrappers.actions import ActionDtype, ActionRepeat, ActionScale
+from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed
+from rewardwrap.wrappers.frames import Frames, Pixels
+from rewardwrap.wrappers.observations import FrameStack, Lab
+
+__version__ = "0.1.0"
+__all__ = [
+    "ActionDtype",
+    "ActionRepeat",
+    "ActionScale",
+    "EpisodeLength",
+    "FirstSeed",
+    "FrameStack",
+    "Frames",
+    "FromDmEnv",
+    "Lab",
+    "LearnedReward",
+    "Options",
+    "Pixels",
+    "Recording",
+    "ToDmEnv",
+    "disable",
+    "enable",
+    "freeze",
+    "load",
+    "make",
+    "register",
+    "rewards",
+    "save",
+    "score",
+    "sync",
+    "terms",
+    "wrap",
+]
+
+register_suite()

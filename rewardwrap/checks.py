@@ -1,0 +1,67 @@
+"""Argument checks whose messages show the value and the fix."""
+
+import difflib
+import importlib
+import numbers
+from collections.abc import Collection
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+Size = tuple[int, int]
+SizeLike = int | Size | list[int]
+
+MAX_SIDE = 8192
+
+
+def whole(name: str, value: Any, minimum: int = 1) -> int:
+    """Returns `value` as an int. A float such as 1e5 counts if it has no fraction."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not float(value).is_integer() or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
+    return int(value)
+
+
+def finite(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
+        raise ValueError(f"{name} must be a finite number, got {value!r}.")
+    return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    """Refuses text such as "false", which Python would take as true."""
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def frame_size(name: str, value: Any) -> Size:
+    """Turns a side or a (height, width) pair into (height, width)."""
+    sides = [value, value] if np.ndim(value) == 0 else list(value)
+    if len(sides) != 2:
+        raise ValueError(f"{name} must be a side or (height, width), got {value!r}.")
+    height, width = (whole(name, side) for side in sides)
+    if max(height, width) > MAX_SIDE:
+        raise ValueError(f"{name} may be at most {MAX_SIDE} pixels a side, got {value!r}.")
+    return height, width
+
+
+def choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if isinstance(value, str) and value in choices:
+        return value
+    close = difflib.get_close_matches(str(value).lower(), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Imports an optional dependency, or says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module}, from rewardwrap's '{extra}' extra. "
+            f"In rewardwrap's folder, run: pip install '.[{extra}]'",
+            name=error.name,
+        ) from error

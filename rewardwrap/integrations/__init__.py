@@ -1,0 +1,1 @@
+"""Adapters for particular trainers."""

@@ -1,0 +1,79 @@
+"""Runs a policy in an env, to measure it or to record it."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.checks import Size
+from rewardwrap.media.images import View
+from rewardwrap.media.recordings import Recording
+from rewardwrap.wrappers.base import Env
+from rewardwrap.wrappers.frames import Frames, frames_of
+
+Policy = Callable[[Any], Any]
+
+MAX_STEPS = 100_000
+
+
+def random_policy(env: Env, seed: int) -> Policy:
+    space = copy.deepcopy(env.action_space)
+    space.seed(seed)
+    return lambda observation: space.sample()
+
+
+def true_return(env: Env, policy: Policy, episodes: int, seed: int) -> float:
+    """The mean return of the env's own reward, over episodes seeded `seed`, `seed + 1`, ..."""
+    total = 0.0
+    for episode in range(episodes):
+        first, _ = env.reset(seed=seed + episode)
+        total += sum(reward for _, _, reward, _, _ in _steps(env, policy, first))
+    return total / episodes
+
+
+def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None) -> Recording:
+    """Runs one episode, keeping frames of `size` or of the env's own size."""
+    if (frames := frames_of(env)) is None:
+        env = frames = Frames(env)
+    view = View(size)
+    frames.reserve(view)
+    first, _ = env.reset(seed=seed)
+    pictures, observations = [frames.frame(view)], [_leaves(first)]
+    steps = []
+    for observation, *step in _steps(env, policy, first):
+        pictures.append(frames.frame(view))
+        observations.append(_leaves(observation))
+        steps.append(step)
+    actions, rewards, terminated, truncated = map(np.array, zip(*steps, strict=True))
+    stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
+    return Recording(
+        frames=np.stack(pictures),
+        observations=stacked.get("", stacked),
+        actions=actions,
+        rewards=rewards,
+        terminated=bool(terminated[-1]),
+        truncated=bool(truncated[-1]),
+        fps=float(env.metadata.get("render_fps") or 30),
+    )
+
+
+def _steps(
+    env: Env, policy: Policy, observation: Any
+) -> Iterator[tuple[Any, Any, float, bool, bool]]:
+    """Yields (observation, action, the env's own reward, terminated, truncated) to the end."""
+    for _ in range(MAX_STEPS):
+        action = policy(observation)
+        observation, reward, terminated, truncated, info = env.step(action)
+        own_reward = float(info.get("env_reward", reward))
+        yield observation, copy.deepcopy(action), own_reward, terminated, truncated
+        if terminated or truncated:
+            return
+    raise ValueError(f"The episode did not end in {MAX_STEPS} steps. Set episode_length.")
+
+
+def _leaves(observation: Any, path: str = "") -> dict[str, np.ndarray]:
+    if not isinstance(observation, dict | tuple):
+        return {path[1:]: np.array(observation)}
+    parts = observation.items() if isinstance(observation, dict) else enumerate(observation)
+    return {k: v for key, part in parts for k, v in _leaves(part, f"{path}/{key}").items()}

@@ -1,0 +1,1 @@
+"""Videos, images, recordings and saved arrays: read, write and resize, without torch."""

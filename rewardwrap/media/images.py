@@ -1,0 +1,86 @@
+"""Single frames: one layout, one resize and one colour conversion."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from rewardwrap.checks import Size
+
+_CHANNELS = (1, 3, 4)
+
+_LEVELS = np.arange(256) / 255
+_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+_XYZ = np.array(
+    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
+) / np.array([[0.95047], [1.0], [1.08883]])
+_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
+_LAB_CENTRE = np.array([50 + 16, 6.025, -6.6895])
+_LAB_HALF_RANGE = np.array([50, 92.208, 101.1675])
+
+
+class View(NamedTuple):
+    """Names one picture of an environment. Whoever asks for equal views shares a render.
+
+    Attributes:
+        size: (height, width), or None for the environment's own.
+        camera: A MuJoCo camera, or None for the wrapper's.
+        crop: Whether a frame of another shape loses its edges. Otherwise it is stretched.
+        sees_context: Whether visual changes to the scene show.
+    """
+
+    size: Size | None = None
+    camera: int | str | None = None
+    crop: bool = False
+    sees_context: bool = True
+
+
+def channels_last(shape: tuple[int, ...]) -> bool:
+    """Whether a 3-D image shape reads as (H, W, C) rather than (C, H, W)."""
+    return shape[-1] in _CHANNELS and not (shape[0] in _CHANNELS and shape[0] < shape[-1])
+
+
+def as_frame(image: Any) -> np.ndarray:
+    """Views a grey, RGB or RGBA uint8 image, channels first or last, as (H, W, 3)."""
+    frame = np.asarray(image)
+    if frame.ndim == 4 and len(frame) == 1:  # dm_control's composer adds an axis of time.
+        frame = frame[0]
+    if frame.ndim == 2:
+        frame = frame[..., None]
+    elif frame.ndim == 3 and frame.shape[-1] != 3 and not channels_last(frame.shape):
+        frame = frame.transpose(1, 2, 0)
+    if frame.ndim != 3 or frame.shape[-1] not in _CHANNELS or frame.size == 0:
+        raise ValueError(f"A frame must be a grey, RGB or RGBA image, got shape {np.shape(image)}.")
+    if frame.dtype != np.uint8:
+        raise ValueError(
+            f"A frame must be uint8 from 0 to 255, got {frame.dtype}. "
+            "Convert values from 0 to 1 with (frame * 255).round().astype('uint8')."
+        )
+    return frame.repeat(3, axis=-1) if frame.shape[-1] == 1 else frame[..., :3]
+
+
+def resize(frame: np.ndarray, size: Size | None, crop: bool = False) -> np.ndarray:
+    """Brings a uint8 (H, W, 3) frame to `size`, with bilinear antialiasing.
+
+    With `crop`, the frame keeps its proportions and the centre is cut out, as transformers'
+    processors do. A frame that has the size already is returned as it is.
+    """
+    if size is None or frame.shape[:2] == size:
+        return frame
+    height, width = size
+    if crop:
+        rows, columns = frame.shape[:2]
+        height = max(height, size[1] * rows // columns)
+        width = max(width, size[0] * columns // rows)
+    image = Image.fromarray(frame).resize(
+        (width, height), Image.Resampling.BILINEAR, reducing_gap=3.0
+    )
+    top, left = (height - size[0]) // 2, (width - size[1]) // 2
+    return np.array(image)[top : top + size[0], left : left + size[1]]
+
+
+def to_lab(frames: np.ndarray) -> np.ndarray:
+    """Converts uint8 sRGB (..., 3) to float32 Lab (D65), each channel scaled to [-1, 1]."""
+    xyz = _LINEAR[frames] @ _XYZ.T
+    curved = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
+    return ((curved @ _LAB.T - _LAB_CENTRE) / _LAB_HALF_RANGE).clip(-1, 1).astype(np.float32)

@@ -1,0 +1,67 @@
+"""One episode on disk, losslessly: what was seen, done and earned."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from rewardwrap.media.files import PathLike, check_version, replacing
+
+VERSION = 1
+
+
+@dataclass
+class Recording:
+    """An episode of T steps. Action t - 1 led to frame and observation t.
+
+    Attributes:
+        frames: uint8 (T + 1, H, W, 3), starting with the reset frame.
+        observations: (T + 1, ...), or a dict of such arrays, nested keys joined by "/".
+        actions: (T, ...), as the agent gave them.
+        rewards: The environment's own, (T,).
+        terminated: Whether the task ended on the last step.
+        truncated: Whether the last step was cut off.
+        fps: Steps per second of simulated time.
+    """
+
+    frames: np.ndarray
+    observations: np.ndarray | dict[str, np.ndarray]
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+    truncated: bool
+    fps: float
+
+    def save(self, path: PathLike) -> None:
+        arrays: dict[str, Any] = {"format_version": VERSION, **vars(self)}
+        if isinstance(self.observations, dict):
+            arrays |= {f"observations/{k}": v for k, v in arrays.pop("observations").items()}
+        with replacing(path) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        if not is_recording(path):
+            raise ValueError(f"{path} is not a recording. Make one with `rewardwrap record`.")
+        with np.load(Path(path).expanduser()) as file:
+            check_version(path, int(file["format_version"]), VERSION)
+            parts = {k.split("/", 1)[1]: file[k] for k in file if k.startswith("observations/")}
+            return cls(
+                frames=file["frames"],
+                observations=parts or file["observations"],
+                actions=file["actions"],
+                rewards=file["rewards"],
+                terminated=bool(file["terminated"]),
+                truncated=bool(file["truncated"]),
+                fps=float(file["fps"]),
+            )
+
+
+def is_recording(source: object) -> bool:
+    """Whether `source` is the path of a saved `Recording`."""
+    if not isinstance(source, str | Path) or not zipfile.is_zipfile(Path(source).expanduser()):
+        return False
+    with zipfile.ZipFile(Path(source).expanduser()) as file:
+        return {"format_version.npy", "frames.npy"} <= set(file.namelist())

@@ -1,0 +1,80 @@
+"""The options that every entry point takes, declared once."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from rewardwrap.checks import SizeLike, choice, finite, flag, frame_size, whole
+from rewardwrap.rewards import RewardLike
+from rewardwrap.simulators.rigs import QUALITIES, Camera
+from rewardwrap.wrappers.frames import FramesFrom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keyword arguments of `rw.wrap`, `rw.make` and the registered ids.
+
+    Attributes:
+        action_repeat: Simulator steps per agent step.
+        action_scale: Actions become float32 in [-1, 1].
+        pixels: A side or (height, width). The observation becomes the frame, channels first.
+        frames_from: Take frames from the observation: a key, a list of keys or a function.
+        camera: A MuJoCo camera's name or number, for the policy and for rewards that name none.
+        quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
+        frame_stack: How many observations are stacked.
+        lab: Images in the observation become normalised Lab, float32.
+        episode_length: In agent steps. It replaces the env's own time limit.
+        reward: A demo's path, a spec, a reward object or a list of them.
+        env_weight: With `reward`, how much of the env's own reward is added.
+        lag: Score in the background, and pay this many windows late.
+        training: False for evaluation: pay the env's own reward and learn nothing.
+        seed: For the first reset, if that is given none.
+    """
+
+    action_repeat: int = 1
+    action_scale: bool = False
+    pixels: SizeLike | None = None
+    frames_from: FramesFrom | None = None
+    camera: Camera = None
+    quality: str = "exact"
+    frame_stack: int = 1
+    lab: bool = False
+    episode_length: int | None = None
+    reward: RewardLike | None = None
+    env_weight: float = 0.0
+    lag: int = 0
+    training: bool = True
+    seed: int | None = None
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Self:
+        for key in options:
+            try:
+                choice("option", key, [field.name for field in fields(cls)])
+            except ValueError as error:
+                hint = "Arguments of the env itself go in rw.make's env_kwargs."
+                raise TypeError(f"{error} {hint}") from None
+        return cls(**options)
+
+    def __post_init__(self) -> None:
+        """Checks everything before any wrapper has touched the env."""
+        for name in ("action_repeat", "frame_stack"):
+            whole(name, getattr(self, name))
+        for name in ("action_scale", "lab", "training"):
+            flag(name, getattr(self, name))
+        for name, check in (("pixels", frame_size), ("episode_length", whole)):
+            if getattr(self, name) is not None:
+                check(name, getattr(self, name))
+        choice("quality", self.quality, QUALITIES)
+        finite("env_weight", self.env_weight)
+        whole("lag", self.lag, minimum=0)
+
+    @property
+    def picture(self) -> dict[str, Any]:
+        """The arguments of `Frames` that differ from their defaults."""
+        names = ("frames_from", "camera", "quality")
+        return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Options, n)}
+
+    @property
+    def payment(self) -> dict[str, Any]:
+        """The arguments of `Engine`."""
+        return {"env_weight": self.env_weight, "lag": self.lag, "training": self.training}

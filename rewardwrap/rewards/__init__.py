@@ -1,0 +1,69 @@
+"""The rewards, and how specs become them. A class is imported only when it is asked for."""
+
+import importlib
+import inspect
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rewardwrap.checks import choice
+from rewardwrap.rewards.functions import PerClip, PerFrame
+from rewardwrap.scoring.reward import Episode, Reward, Window
+
+__all__ = ["TYPES", "Episode", "PerClip", "PerFrame", "Reward", "RewardLike", "Window", "build"]
+
+TYPES = {
+    "progress": "Progress",
+    "similarity": "Similarity",
+}
+"""A spec's "type" is the name of a module here, and this is the name of the class in it."""
+
+RewardLike = str | os.PathLike[str] | Mapping[str, Any] | Reward | Sequence[Any]
+
+
+def build(reward: RewardLike) -> list[Reward]:
+    """Makes the terms that a demo path, a spec, a reward object or a list of them stands for.
+
+    The paths in a list are demos of one task, so together they make one `progress` term.
+    """
+    is_list = isinstance(reward, Sequence) and not isinstance(reward, str)
+    parts: list[Any] = list(reward) if is_list else [reward]  # type: ignore[arg-type]
+    demos = [part for part in parts if isinstance(part, str | os.PathLike)]
+    parts = [part for part in parts if not isinstance(part, str | os.PathLike)]
+    if demos:
+        parts.insert(0, {"type": "progress", "demo": demos})
+    terms = [part if isinstance(part, Reward) else _from_spec(part) for part in parts]
+    names = [term.name for term in terms]
+    if not names:
+        raise ValueError("reward is an empty list. For the env's own reward, pass reward=None.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"Rewards need different names, got {names}. Give each a name=.")
+    return terms
+
+
+def _from_spec(spec: Any) -> Reward:
+    if not isinstance(spec, Mapping):
+        raise TypeError(
+            f"A reward is a demo's path, a spec or a Reward, got {type(spec).__name__}. Put a "
+            "function in rw.rewards.PerFrame, and an array in {'type': 'progress', 'demo': array}."
+        )
+    arguments = dict(spec)
+    kind = choice('reward "type"', arguments.pop("type", None), TYPES)
+    cls = __getattr__(TYPES[kind])
+    accepted = [
+        parameter.name
+        for base in cls.__mro__[:-1]
+        for parameter in list(inspect.signature(base.__init__).parameters.values())[1:]
+        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    ]
+    for key in arguments:
+        choice(f"{kind} option", key, dict.fromkeys(accepted))
+    reward: Reward = cls(**arguments)
+    return reward
+
+
+def __getattr__(name: str) -> Any:
+    for module, class_name in TYPES.items():
+        if class_name == name:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

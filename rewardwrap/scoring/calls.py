@@ -1,0 +1,76 @@
+"""Calls rewards, now or on a background thread, and checks what they return."""
+
+import concurrent.futures
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.scoring.track import Scores
+
+
+class Caller:
+    """Runs each reward's calls in the order they were made, so timing never changes a result."""
+
+    def __init__(self) -> None:
+        self._thread: concurrent.futures.ThreadPoolExecutor | None = None
+
+    def call(
+        self, reward: Reward, windows: list[Window], learn: bool, background: bool
+    ) -> list[Callable[[], Scores]]:
+        """Makes one call for all `windows`. Returns, for each, a function that gives its scores."""
+        if background:
+            self._thread = self._thread or concurrent.futures.ThreadPoolExecutor(1, "rewardwrap")
+            job = self._thread.submit(_score_after, reward.last_job, reward, windows, learn)
+            reward.last_job = job
+            return [functools.partial(_from_job, job, i) for i in range(len(windows))]
+        scores = _score_after(reward.last_job, reward, windows, learn)
+        return [functools.partial(scores.__getitem__, i) for i in range(len(windows))]
+
+    def close(self) -> None:
+        if self._thread is not None:
+            self._thread.shutdown()
+            self._thread = None
+
+
+def _from_job(job: concurrent.futures.Future[list[Scores]], index: int) -> Scores:
+    return job.result()[index]
+
+
+def _score_after(
+    earlier: concurrent.futures.Future[Any] | None,
+    reward: Reward,
+    windows: list[Window],
+    learn: bool,
+) -> list[Scores]:
+    if earlier is not None:  # It may be on the thread of another env that shares the reward.
+        concurrent.futures.wait([earlier])
+    try:
+        returned = reward.score(windows, learn)
+        values = as_scores(returned)
+    except Exception as error:
+        error.add_note(f"This came from the reward {reward.name!r}.")
+        raise
+    is_clip = reward.needs.frames is not None
+    counts = [1 if is_clip else len(window.samples) for window in windows]
+    if values.shape != (sum(counts),):
+        raise ValueError(
+            f"Reward {reward.name!r} must return one value for each {'clip' if is_clip else 'step'}"
+            f", shape ({sum(counts)},), but returned shape {values.shape}."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(f"Reward {reward.name!r} returned NaN or infinity: {returned!r}.")
+    flat = iter(values.tolist())
+    return [
+        Scores([next(flat) for _ in range(count)], window.extras)
+        for count, window in zip(counts, windows, strict=True)
+    ]
+
+
+def as_scores(values: Any) -> np.ndarray:
+    """Turns a list, an array or a torch tensor on any device into float64."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double()
+    return np.asarray(values, np.float64)

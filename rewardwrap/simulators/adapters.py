@@ -1,0 +1,176 @@
+"""dm_env in and dm_env out. Every wrapper in between is written for gymnasium."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import dm_env
+import gymnasium as gym
+import numpy as np
+from dm_env import specs
+
+from rewardwrap.simulators.rigs import ControlRig
+from rewardwrap.simulators.specs import fit_space, fit_spec, to_space, to_spec
+
+Info = dict[str, Any]
+Step = tuple[Any, float, bool, bool, Info]
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """Yields `env` and everything it wraps, outermost first, whichever library wrapped it."""
+    while env is not None:
+        yield env
+        own = getattr(env, "__dict__", {})
+        inner = (own.get(name) for name in ("env", "venv", "_env", "_environment"))
+        env = next((found for found in inner if hasattr(found, "step")), None)
+
+
+class FromDmEnv(gym.Env[Any, Any]):
+    """A dm_env environment as a gymnasium env.
+
+    LAST with discount 0 is `terminated`; any other LAST is `truncated`. Each step's discount is
+    in `info["discount"]`. `reset(seed=)` seeds dm_control tasks and anything with a `seed` method.
+
+    Args:
+        flatten: Join the observation into one float32 vector, in the order of its spec.
+    """
+
+    def __init__(self, env: dm_env.Environment, *, flatten: bool = False) -> None:
+        self.env = env
+        self._flatten = flatten
+        self._ended = True
+        self._source_space = to_space(env.observation_spec())
+        self._action_spec = env.action_spec()
+        self.action_space = to_space(self._action_spec)
+        self.observation_space = self._source_space
+        if flatten:
+            shape = (gym.spaces.flatdim(self._source_space),)
+            self.observation_space = gym.spaces.Box(-np.inf, np.inf, shape, np.float32)
+
+        is_mujoco = hasattr(getattr(env, "physics", None), "model")
+        self.rig = ControlRig(env) if is_mujoco else None
+        self.render_mode = "rgb_array" if is_mujoco or hasattr(env, "render") else None
+        self.metadata = {"render_modes": [self.render_mode] if self.render_mode else []}
+        if hasattr(env, "control_timestep"):
+            self.metadata["render_fps"] = 1 / env.control_timestep()
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        super().reset(seed=seed)
+        if seed is not None:
+            self._seed(seed % 2**32)
+        self._ended = False
+        return self._observation(self.env.reset()), {}
+
+    def step(self, action: Any) -> Step:
+        if self._ended:
+            raise gym.error.ResetNeeded("Call reset() before step(), and after an episode ends.")
+        step = self.env.step(fit_spec(self._action_spec, action))
+        self._ended = bool(step.last())
+        reward = 0.0 if step.reward is None else float(np.asarray(step.reward).item())
+        discount = 1.0 if step.discount is None else float(np.asarray(step.discount).item())
+        terminated = self._ended and discount == 0
+        truncated = self._ended and not terminated
+        return self._observation(step), reward, terminated, truncated, {"discount": discount}
+
+    def render(self) -> Any:
+        return self.rig.render() if self.rig else self.env.render()
+
+    def close(self) -> None:
+        if self.rig:
+            self.rig.release()
+        self.env.close()
+
+    def lift_time_limit(self) -> None:
+        """Stops dm_control's suite and composer tasks from ending on their own clock."""
+        for layer in layers(self.env):
+            if type(layer).__module__.startswith("dm_control."):
+                limits = {"_step_limit", "_time_limit"} & vars(layer).keys()
+                vars(layer).update(dict.fromkeys(limits, math.inf))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "env" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+    def _observation(self, step: dm_env.TimeStep) -> Any:
+        if self._flatten:
+            flat = gym.spaces.flatten(self._source_space, step.observation)
+            return np.asarray(flat, np.float32)
+        return fit_space(self._source_space, step.observation)
+
+    def _seed(self, seed: int) -> None:
+        for layer in layers(self.env):
+            suite_random = getattr(getattr(layer, "task", None), "random", None)
+            for source in (layer, getattr(layer, "random_state", None), suite_random):
+                if source is not None and callable(getattr(source, "seed", None)):
+                    source.seed(seed)
+                    return
+
+
+class ToDmEnv(dm_env.Environment):
+    """A gymnasium env as a dm_env environment. The latest step's info is in `.info`.
+
+    A step that both terminates and truncates has discount 0. Stepping a fresh or finished
+    environment starts an episode and ignores the action.
+
+    Args:
+        seed: For the first reset.
+    """
+
+    def __init__(self, env: gym.Env[Any, Any], *, seed: int | None = None) -> None:
+        self.env = env
+        self.info: Info = {}
+        self._seed = seed
+        self._ended = True
+        self._observation_spec = to_spec(env.observation_space, "observation")
+        self._action_spec = to_spec(env.action_space, "action")
+        self._reward_spec = super().reward_spec()
+        self._discount_spec = super().discount_spec()
+        if isinstance(base := env.unwrapped, FromDmEnv):  # Keep what no wrapper has changed.
+            if env.observation_space is base._source_space:
+                self._observation_spec = base.env.observation_spec()
+            if env.action_space is base.action_space:
+                self._action_spec = base.env.action_spec()
+            reward = base.env.reward_spec()  # Its bounds do not survive a repeat or a new reward.
+            dtype = reward.dtype if reward.dtype.kind == "f" else float
+            self._reward_spec = specs.Array(reward.shape, dtype, reward.name)
+            self._discount_spec = base.env.discount_spec()
+
+    def reset(self) -> dm_env.TimeStep:
+        observation, self.info = self.env.reset(seed=self._seed)
+        self._seed, self._ended = None, False
+        return dm_env.restart(fit_spec(self._observation_spec, observation))
+
+    def step(self, action: Any) -> dm_env.TimeStep:
+        if self._ended:
+            return self.reset()
+        action = fit_space(self.env.action_space, action)
+        observation, reward, terminated, truncated, self.info = self.env.step(action)
+        self._ended = bool(terminated or truncated)
+        discount = 0.0 if terminated else self.info.get("discount", 1.0)
+        return dm_env.TimeStep(
+            dm_env.StepType.LAST if self._ended else dm_env.StepType.MID,
+            fit_spec(self._reward_spec, reward)[()],
+            fit_spec(self._discount_spec, discount)[()],
+            fit_spec(self._observation_spec, observation),
+        )
+
+    def observation_spec(self) -> Any:
+        return self._observation_spec
+
+    def action_spec(self) -> Any:
+        return self._action_spec
+
+    def reward_spec(self) -> Any:
+        return self._reward_spec
+
+    def discount_spec(self) -> Any:
+        return self._discount_spec
+
+    def close(self) -> None:
+        self.env.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "env" not in vars(self):
+            raise AttributeError(name)
+        return self.env.get_wrapper_attr(name)

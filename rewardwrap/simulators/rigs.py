@@ -1,0 +1,211 @@
+"""Points a MuJoCo simulator's own renderer at a size, a camera and a quality.
+
+Frames still come from `env.render()`, so wrappers that edit them, and terrain or textures that a
+task uploads, all show.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rewardwrap.checks import Size, choice
+from rewardwrap.simulators import gl
+
+QUALITIES = ("exact", "fast", "draft")
+Camera = int | str | None
+
+
+def quality_settings(quality: str, side: int) -> dict[str, int]:
+    """Upper limits on `model.vis.quality` for frames up to `side` pixels."""
+    if quality == "exact":
+        return {}
+    scale = max(1.0, side / 84)
+    slices, stacks = (12, 6) if quality == "fast" else (10, 4)
+    # A polygon's distance from its circle falls with the square of its number of sides.
+    limits = {"numslices": round(slices * scale**0.5), "numstacks": round(stacks * scale**0.5)}
+    if quality == "fast":
+        return {**limits, "numquads": 1, "shadowsize": round(256 * scale)}
+    return {**limits, "numquads": 1, "shadowsize": 0, "offsamples": 0}
+
+
+class Rig:
+    """What the two families of MuJoCo environment share. It makes no GL context until `ready`."""
+
+    def __init__(self) -> None:
+        self.quality = "exact"
+        self._largest = (0, 0)
+        self._prepared: Any = None
+
+    @property
+    def model(self) -> Any:
+        """The current `mujoco.MjModel`. Composer tasks compile a new one for each episode."""
+        raise NotImplementedError
+
+    def reserve(self, size: Size, camera: Camera, quality: str) -> None:
+        """Announces frames that will be asked for, and fails now if they cannot be drawn."""
+        if not gl.choose_backend():
+            raise RuntimeError(gl.REMEDY)
+        if os.environ.get("MUJOCO_GL", "").lower() in ("off", "disable", "disabled", "false", "0"):
+            raise RuntimeError("MUJOCO_GL turns rendering off. Unset it, or set it to egl.")
+        if camera is not None:
+            self.camera_id(camera)
+        self.quality = quality
+        self._largest = (max(self._largest[0], size[0]), max(self._largest[1], size[1]))
+        self._prepared = None
+
+    def camera_id(self, camera: int | str) -> int:
+        names = [self.model.camera(index).name for index in range(self.model.ncam)]
+        if isinstance(camera, str):
+            return names.index(choice("camera", camera, names))
+        if camera not in range(-1, len(names)):
+            raise ValueError(f"camera must be from -1 to {len(names) - 1}, got {camera!r}.")
+        return camera
+
+    def ready(self) -> None:
+        """Applies the quality and makes this simulator's GL context the current one."""
+        if self._prepared is not self.model:
+            gl.choose_backend()
+            vis = self.model.vis
+            wanted = [
+                (vis.global_, "offheight", max(vis.global_.offheight, self._largest[0])),
+                (vis.global_, "offwidth", max(vis.global_.offwidth, self._largest[1])),
+            ]
+            for key, limit in quality_settings(self.quality, max(self._largest)).items():
+                wanted.append((vis.quality, key, min(getattr(vis.quality, key), limit)))
+            for group, key, value in wanted:
+                if getattr(group, key) != value:
+                    setattr(group, key, value)
+                    self.release()  # These are read when the context is made.
+            self._prepared = self.model
+        self._select()
+
+    def _simplify(self, scene: Any) -> None:
+        import mujoco
+
+        if self.quality == "draft":
+            scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
+            scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
+
+    @contextmanager
+    def aimed(self, size: Size | None, camera: Camera) -> Iterator[None]:
+        """Within this block, the environment renders at `size` from `camera`."""
+        self.ready()
+        own_size, own_camera = self.aim
+        self.aim = (size or own_size, own_camera if camera is None else self.camera_id(camera))
+        try:
+            yield
+        finally:
+            self.aim = (own_size, own_camera)
+
+    @property
+    def aim(self) -> tuple[Size, int]:
+        """The size and camera of the environment's next render."""
+        raise NotImplementedError
+
+    @aim.setter
+    def aim(self, aim: tuple[Size, int]) -> None:
+        raise NotImplementedError
+
+    def _select(self) -> None:
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Frees the GL context. The next render makes a new one."""
+        raise NotImplementedError
+
+
+class GymnasiumRig(Rig):
+    """Drives the `mujoco_renderer` of gymnasium's MuJoCo envs, Meta-World and Fetch."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__()
+        self._env = env
+
+    @property
+    def model(self) -> Any:
+        return self._env.mujoco_renderer.model
+
+    @property
+    def aim(self) -> tuple[Size, int]:
+        renderer = self._env.mujoco_renderer
+        return (renderer.height, renderer.width), renderer.camera_id
+
+    @aim.setter
+    def aim(self, aim: tuple[Size, int]) -> None:
+        renderer = self._env.mujoco_renderer
+        (renderer.height, renderer.width), renderer.camera_id = aim
+        renderer.viewer.viewport.height, renderer.viewer.viewport.width = aim[0]
+
+    def _select(self) -> None:
+        viewer = self._env.mujoco_renderer._get_viewer("rgb_array")
+        viewer.make_context_current()  # Gymnasium would draw into whichever was used last.
+        self._simplify(viewer.scn)
+
+    def release(self) -> None:
+        renderer = self._env.mujoco_renderer
+        if viewer := renderer._viewers.pop("rgb_array", None):
+            # Left to the garbage collector, this would delete another context's textures.
+            viewer.make_context_current()
+            viewer.con.free()
+            viewer.free()
+            renderer.viewer = None
+
+
+class ControlRig(Rig):
+    """Renders a dm_control environment as `physics.render` does, but keeps its cameras."""
+
+    def __init__(self, env: Any) -> None:
+        super().__init__()
+        self._env = env
+        self._aim = ((240, 320), 0 if self.model.ncam else -1)
+        self._cameras: dict[tuple[Size, int], Any] = {}
+        self._contexts: Any = None
+
+    @property
+    def model(self) -> Any:
+        return self._env.physics.model.ptr
+
+    @property
+    def aim(self) -> tuple[Size, int]:
+        return self._aim
+
+    @aim.setter
+    def aim(self, aim: tuple[Size, int]) -> None:
+        self._aim = aim
+
+    def render(self) -> Any:
+        from dm_control.mujoco import Camera
+
+        self.ready()
+        size, camera_id = self._aim
+        camera = self._cameras.get(self._aim) or Camera(self._env.physics, *size, camera_id)
+        if camera_id != -1:  # The free camera is placed when it is made.
+            self._cameras[self._aim] = camera
+        self._simplify(camera.scene.ptr)
+        return camera.render().copy()
+
+    def _select(self) -> None:
+        contexts = self._env.physics.contexts
+        if contexts is not self._contexts:
+            self._contexts, self._cameras = contexts, {}
+        # dm_control does not notice when another library has taken over the thread's context.
+        with contexts.gl.make_current() as thread:
+            thread.call(contexts.gl._platform_make_current)
+
+    def release(self) -> None:
+        if self._env.physics._contexts:
+            self._select()
+            self._env.physics._free_rendering_contexts()
+        self._contexts, self._cameras = None, {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None}
+
+
+def rig_of(env: Any) -> Rig | None:
+    """The rig for an unwrapped gymnasium env, or None if it is not drawn by MuJoCo."""
+    if not hasattr(env, "rig") and hasattr(env, "mujoco_renderer"):
+        env.rig = GymnasiumRig(env)
+    rig = getattr(env, "rig", None)
+    return rig if isinstance(rig, Rig) else None

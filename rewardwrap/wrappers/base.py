@@ -1,0 +1,45 @@
+"""What every wrapper here has in common."""
+
+import functools
+from pathlib import PurePath
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+
+from rewardwrap.simulators.adapters import Info, Step
+
+__all__ = ["Env", "Info", "Step", "Wrapper", "plain"]
+
+Env = gym.Env[Any, Any]
+
+
+class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Records its arguments, so that the env rebuilds from its spec and from that spec's JSON."""
+
+    def __init__(self, env: Env, **arguments: Any) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **plain(arguments))
+        gym.Wrapper.__init__(self, env)
+
+    def refuse_relabelling(self, reason: str) -> None:
+        """Hides a goal env's `compute_reward`, with which HER would bypass this wrapper."""
+        if self.env.has_wrapper_attr("compute_reward"):
+            self.compute_reward = functools.partial(_refuse, reason)
+
+
+def plain(value: Any) -> Any:
+    """Copies `value` with the types it would have after a trip through JSON, where it has them."""
+    if isinstance(value, dict):
+        return {key: plain(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(part) for part in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def _refuse(reason: str, *args: Any, **kwargs: Any) -> NoReturn:
+    raise NotImplementedError(
+        f"compute_reward cannot give the reward that this env pays: {reason}. "
+        "Train without hindsight relabelling, or without this option."
+    )

@@ -1,0 +1,177 @@
+"""Where frames come from: the one place that renders, for the policy and for rewards."""
+
+import copy
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardwrap.checks import SizeLike, choice, frame_size
+from rewardwrap.media.images import View, as_frame, resize
+from rewardwrap.simulators.adapters import layers
+from rewardwrap.simulators.rigs import QUALITIES, Camera, rig_of
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
+
+FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
+
+_BLACK_FRAMES = 3  # This many in a row are taken for a fault.
+
+
+def pick(observation: Any, frames_from: FramesFrom) -> Any:
+    """Takes the image out of an observation, by key, by path of keys or by function."""
+    if callable(frames_from):
+        return frames_from(observation)
+    for key in [frames_from] if isinstance(frames_from, str | int) else frames_from:
+        try:
+            observation = observation[key]
+        except (KeyError, IndexError, TypeError):
+            found = list(observation) if isinstance(observation, dict) else "no keys"
+            raise ValueError(
+                f"frames_from names {key!r}, but the observation has {found}. "
+                "If the observation is itself the image, pass frames_from=[]."
+            ) from None
+    return observation
+
+
+class Frames(Wrapper):
+    """Serves `frame(view)` to the wrappers outside it, drawing each picture at most once a step.
+
+    Args:
+        frames_from: Take frames from the observation instead of `render()`; see `pick`.
+        camera: A MuJoCo camera's name or number, for views that name none.
+        quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        frames_from: FramesFrom | None = None,
+        camera: Camera = None,
+        quality: str = "exact",
+    ) -> None:
+        super().__init__(env, frames_from=frames_from, camera=camera, quality=quality)
+        self._frames_from, self._camera = frames_from, camera
+        self._quality = choice("quality", quality, QUALITIES)
+        self._rig = None
+        self._observation: Any = None
+        self._drawn: dict[View, np.ndarray] = {}
+        self._black = 0
+        if frames_from is None:
+            if env.render_mode != "rgb_array":
+                raise ValueError(
+                    f"This env cannot give frames: its render_mode is {env.render_mode!r}. Make it "
+                    'with render_mode="rgb_array", or name an image in its observation with '
+                    "frames_from=."
+                )
+            self.metadata = {**env.metadata, "render_modes": ["rgb_array"]}
+            self._rig = rig_of(env.unwrapped)
+        elif not callable(frames_from):
+            as_frame(pick(copy.deepcopy(env.observation_space).sample(), frames_from))
+        if self._rig and quality == "exact":
+            self._quality = self._rig.quality  # Wrappers further in may have lowered it.
+        self._check_camera(camera)
+        if self._rig:
+            self._rig.reserve((0, 0), camera, self._quality)
+
+    def reserve(self, view: View) -> None:
+        """Announces a view that will be asked for, and fails now if it cannot be given."""
+        self._check_camera(view.camera)
+        if self._rig:
+            self._rig.reserve(view.size or self._rig.aim[0], view.camera, self._quality)
+
+    def frame(self, view: View) -> np.ndarray:
+        """The current picture, uint8 (H, W, 3). It is shared, so do not write to it."""
+        camera = self._camera if view.camera is None else view.camera
+        # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
+        source = View(view.size, camera) if self._rig else View()
+        if source not in self._drawn:
+            self._drawn[source] = self._draw(source)
+        shaped = View(view.size, camera, view.crop)
+        if shaped not in self._drawn:
+            self._drawn[shaped] = resize(self._drawn[source], view.size, view.crop)
+        return self._drawn[shaped]
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        self._drawn = {}
+        if self._rig:
+            self._rig.ready()  # Gymnasium places its free camera by the pose it first sees.
+        return self.observation(self._observation), info
+
+    def step(self, action: Any) -> Step:
+        self._observation, reward, terminated, truncated, info = self.env.step(action)
+        self._drawn = {}
+        return self.observation(self._observation), float(reward), terminated, truncated, info
+
+    def observation(self, observation: Any) -> Any:
+        return observation
+
+    def render(self) -> Any:
+        if self._rig is None:
+            return self.env.render()
+        with self._rig.aimed(None, self._camera):
+            return self.env.render()
+
+    def close(self) -> None:
+        if self._rig:
+            self._rig.release()
+        self.env.close()
+
+    def _check_camera(self, camera: Camera) -> None:
+        if camera is not None and self._rig is None:
+            raise ValueError(
+                f"camera={camera!r} needs frames that MuJoCo renders. Leave it out, and choose "
+                "the picture with frames_from= or when making the env."
+            )
+
+    def _draw(self, view: View) -> np.ndarray:
+        if self._frames_from is not None:
+            image = pick(self._observation, self._frames_from)
+        elif self._rig is None:
+            image = self.env.render()
+        else:
+            with self._rig.aimed(view.size, view.camera):
+                image = self.env.render()
+        frame = np.array(as_frame(image), order="C")  # Renderers may reuse their buffer.
+        self._black = 0 if frame[0, 0, 0] or frame.any() else self._black + 1
+        if self._black == _BLACK_FRAMES:
+            warnings.warn(
+                "The env's frames are entirely black, so rewards and pixels made from them mean "
+                "nothing. Check its camera, and for MuJoCo try another MUJOCO_GL.",
+                stacklevel=2,
+            )
+        return frame
+
+
+class Pixels(Frames):
+    """The observation becomes the frame: uint8 (3, H, W). `size` is a side or (height, width)."""
+
+    def __init__(
+        self,
+        env: Env,
+        size: SizeLike = 84,
+        *,
+        frames_from: FramesFrom | None = None,
+        camera: Camera = None,
+        quality: str = "exact",
+    ) -> None:
+        shape = frame_size("pixels", size)
+        # The first record of arguments is the one that is kept.
+        Wrapper.__init__(
+            self, env, size=shape, frames_from=frames_from, camera=camera, quality=quality
+        )
+        super().__init__(env, frames_from=frames_from, camera=camera, quality=quality)
+        self._view = View(shape)
+        self.reserve(self._view)
+        self.observation_space = gym.spaces.Box(0, 255, (3, *shape), np.uint8)
+
+    def observation(self, observation: Any) -> np.ndarray:
+        return self.frame(self._view).transpose(2, 0, 1).copy()
+
+
+def frames_of(env: Env) -> Frames | None:
+    """The outermost `Frames` in `env`, if there is one."""
+    return next((layer for layer in layers(env) if isinstance(layer, Frames)), None)

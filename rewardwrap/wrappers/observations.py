@@ -1,0 +1,143 @@
+"""Wrappers that reshape observations: frame stacking and Lab colour."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from rewardwrap.checks import choice, whole
+from rewardwrap.media.images import channels_last, to_lab
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
+
+
+def map_leaves(function: Callable[..., Any], space: Any, *values: Any) -> Any:
+    """Calls `function(leaf space, *leaf values)` all through Dict and Tuple spaces."""
+    if isinstance(space, spaces.Dict):
+        return {k: map_leaves(function, s, *(v[k] for v in values)) for k, s in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(map_leaves(function, *leaf) for leaf in zip(space, *values, strict=True))
+    return function(space, *values)
+
+
+def _as_space(tree: Any) -> spaces.Space[Any]:
+    if isinstance(tree, dict):
+        return spaces.Dict([(key, _as_space(part)) for key, part in tree.items()])
+    return spaces.Tuple(map(_as_space, tree)) if isinstance(tree, tuple) else tree
+
+
+def _is_image(space: Any) -> bool:
+    """3-D boxes are images, and so are 4-D ones with a leading axis of 1, as composer's are."""
+    is_box = isinstance(space, spaces.Box)
+    return is_box and (len(space.shape) == 3 or (len(space.shape) == 4 and space.shape[0] == 1))
+
+
+def _channels_first(image: np.ndarray) -> np.ndarray:
+    image = image.reshape(image.shape[-3:])
+    return image.transpose(2, 0, 1) if channels_last(image.shape) else image
+
+
+class _History:
+    """The latest values of one leaf of the observation, each with a leading axis to join on."""
+
+    def __init__(self, space: Any, length: int, zeros: bool) -> None:
+        self._is_image, self._dtype, self._zeros = _is_image(space), space.dtype, zeros
+        self._length = length
+        self._values: deque[np.ndarray] = deque(maxlen=length)
+        if isinstance(space, spaces.Box):
+            low, high = (np.concatenate([self._own(b)] * length) for b in (space.low, space.high))
+            if zeros:
+                low, high = np.minimum(low, 0), np.maximum(high, 0)
+            self.space: spaces.Space[Any] = spaces.Box(low, high, dtype=self._dtype)
+        elif space.shape is not None:
+            self.space = batch_space(space, length)
+        else:
+            raise ValueError(f"frame_stack cannot stack {space}. Remove it from the observation.")
+
+    def start(self, value: Any) -> np.ndarray:
+        first = self._own(value)
+        self._values.extend([np.zeros_like(first) if self._zeros else first] * self._length)
+        return self.push(value)
+
+    def push(self, value: Any) -> np.ndarray:
+        self._values.append(self._own(value))
+        return np.concatenate(self._values)
+
+    def _own(self, value: Any) -> np.ndarray:
+        value = np.asarray(value, self._dtype)
+        return (_channels_first(value) if self._is_image else value[None]).copy()
+
+
+class FrameStack(Wrapper):
+    """Stacks the last `frames` observations, oldest first, in a new array each step.
+
+    Images join on a leading channel axis: three (84, 84, 3) or (3, 84, 84) give (9, 84, 84).
+    Anything else gains a leading axis. Dicts and tuples stack entry by entry.
+
+    Args:
+        padding: What comes before the episode: its "first" observation, or "zeros".
+    """
+
+    def __init__(self, env: Env, frames: int, *, padding: str = "first") -> None:
+        frames = whole("frame_stack", frames)
+        super().__init__(env, frames=frames, padding=padding)
+        zeros = choice("padding", padding, ("first", "zeros")) == "zeros"
+        self._inner = env.observation_space
+        self._histories = map_leaves(lambda leaf: _History(leaf, frames, zeros), self._inner)
+        self.observation_space = _as_space(self._each(lambda history: history.space))
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._each(_History.start, observation), info
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._each(_History.push, observation), float(reward), terminated, truncated, info
+
+    def _each(self, method: Callable[..., Any], *values: Any) -> Any:
+        if isinstance(self._histories, _History):
+            return method(self._histories, *values)
+        return map_leaves(lambda _, *leaf: method(*leaf), self._inner, self._histories, *values)
+
+
+class Lab(Wrapper):
+    """Each uint8 RGB image in the observation becomes float32 Lab in [-1, 1], channels first."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.observation_space = _as_space(map_leaves(self._leaf_space, env.observation_space))
+        if self.observation_space == env.observation_space:
+            raise ValueError(
+                f"lab needs a uint8 RGB image in the observation, got {env.observation_space}. "
+                "Add pixels=84."
+            )
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return map_leaves(self._leaf, self.env.observation_space, observation), info
+
+    def step(self, action: Any) -> Any:
+        observation, *rest = self.env.step(action)
+        return map_leaves(self._leaf, self.env.observation_space, observation), *rest
+
+    @staticmethod
+    def _is_rgb(space: Any) -> bool:
+        return (
+            _is_image(space)
+            and space.dtype == np.uint8
+            and len(_channels_first(space.low)) % 3 == 0
+        )
+
+    def _leaf_space(self, space: Any) -> Any:
+        if not self._is_rgb(space):
+            return space
+        return spaces.Box(-1.0, 1.0, _channels_first(space.low).shape, np.float32)
+
+    def _leaf(self, space: Any, value: Any) -> Any:
+        if not self._is_rgb(space):
+            return value
+        image = _channels_first(np.asarray(value))
+        frames = image.reshape(-1, 3, *image.shape[1:])  # It may be a stack already.
+        return np.moveaxis(to_lab(np.moveaxis(frames, 1, -1)), -1, 1).reshape(image.shape).copy()
