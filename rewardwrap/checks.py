@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import numbers
 from collections.abc import Collection
 from types import ModuleType
@@ -29,6 +30,18 @@ def finite(name: str, value: Any) -> float:
     return float(value)
 
 
+def positive(name: str, value: Any) -> float:
+    if finite(name, value) <= 0:
+        raise ValueError(f"{name} must be above 0, got {value!r}.")
+    return float(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not 0 <= finite(name, value) <= 1:
+        raise ValueError(f"{name} must be from 0 to 1, got {value!r}.")
+    return float(value)
+
+
 def flag(name: str, value: Any) -> bool:
     """Refuses text such as "false", which Python would take as true."""
     if value not in (True, False):
@@ -53,6 +66,12 @@ def choice(name: str, value: Any, choices: Collection[str]) -> str:
     close = difflib.get_close_matches(str(value).lower(), choices, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(f"Unknown {name} {value!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def keywords(cls: type) -> list[str]:
+    """The keyword-only arguments of a class's own constructor."""
+    parameters = inspect.signature(cls).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-import torch
 import transformers
 from fakes import episode
 from PIL import Image
 
 import rewardwrap as rw
-from rewardwrap.encoders import hub
+from rewardwrap import encoders
 from rewardwrap.integrations.rollouts import random_policy, record_episode
 
 XCLIP = "microsoft/xclip-base-patch32"
@@ -27,7 +26,7 @@ def frames():
 
 @pytest.mark.parametrize("text", ["a robot walking", "a cat asleep on a sofa in the afternoon sun"])
 def test_text_scores_equal_the_models_own(frames, text):
-    model = hub.model(XCLIP, torch.device("cpu"), torch.float32)
+    model = encoders.load("xclip", precision="fp32").model
     processor = transformers.AutoProcessor.from_pretrained(XCLIP)
     clip = [Image.fromarray(frame) for frame in frames[2::2]]
     pixels = processor.image_processor([clip], return_tensors="pt")
@@ -47,7 +46,7 @@ def test_a_goal_video_scores_itself_highest(frames, demo):
 
 
 def test_live_equals_offline_with_one_model_and_one_pass_of_the_text_tower():
-    model = hub.model(XCLIP, torch.device("cpu"), torch.float32)
+    model = encoders.load("xclip", precision="fp32").model
     passes = []
     with model.text_model.register_forward_hook(lambda *_: passes.append(1)):
         env = rw.make("Pendulum-v1", episode_length=20, reward=spec(text="a pendulum"))

@@ -1,37 +1,73 @@
 """Frames, clips and text to embeddings. Weights are loaded on first use, once in a process."""
 
-import functools
 import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from rewardwrap.checks import choice, require, whole
-from rewardwrap.encoders.base import Encoder
+from rewardwrap.checks import choice, keywords, whole
+from rewardwrap.encoders import hub
+from rewardwrap.encoders.base import Encoder, Runtime
+from rewardwrap.encoders.clips import VideoPrism, XClip
+from rewardwrap.encoders.custom import Custom, Pixels
+from rewardwrap.encoders.images import Clip, Dino, Siglip
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.encoders.xclip import XClip
 
 __all__ = ["Encoder", "EncoderLike", "load"]
 
-EncoderLike = str | os.PathLike[str] | Encoder
+EncoderLike = str | os.PathLike[str] | Mapping[str, Any] | Encoder | Callable[..., Any]
 
-SHORT_NAMES = {"xclip": "microsoft/xclip-base-patch32"}
-FAMILIES = {"xclip": XClip}
+SHORT_NAMES = {
+    "dinov2": "facebook/dinov2-small",
+    "dinov3": "facebook/dinov3-vits16plus-pretrain-lvd1689m",
+    "clip": "laion/CLIP-ViT-B-32-laion2B-s34B-b79K",
+    "siglip": "google/siglip-base-patch16-224",
+    "xclip": "microsoft/xclip-base-patch32",
+    "videoprism": "google/videoprism-lvt-base-f16r288",
+}
+FAMILIES = {
+    "dinov2": Dino,
+    "dinov2_with_registers": Dino,
+    "dinov3_vit": Dino,
+    "clip": Clip,
+    "siglip": Siglip,
+    "xclip": XClip,
+    "videoprism": VideoPrism,
+}
 """By the `model_type` in a model's config."""
+OTHERS = {"pixels": Pixels}
+"""Those that transformers does not have."""
 
 
 def load(
     encoder: EncoderLike, *, device: str = "auto", precision: str = "auto", batch_size: int = 16
 ) -> Encoder:
-    """The encoder for a short name, a hub id or a folder. An `Encoder` is returned as it is."""
+    """The encoder for a short name, a hub id, a folder, a torch module or a function.
+
+    To give it options, pass a dict with one of those as "model". An `Encoder` is returned as it is.
+    """
     if isinstance(encoder, Encoder):
         return encoder
-    source = os.path.expanduser(encoder)
-    if "/" not in source and not os.path.isdir(source):
-        source = SHORT_NAMES[choice("encoder", source, SHORT_NAMES)]
-    config = _config(source)
-    family = FAMILIES[choice(f"kind of model in {source}:", config.model_type, FAMILIES)]
-    return family(source, config, Placement(device, precision), whole("batch_size", batch_size))
+    options = dict(encoder) if isinstance(encoder, Mapping) else {"model": encoder}
+    family, *source = _family(options.pop("model", None))
+    for key in options:
+        choice(f"{family.__name__} option", key, ["model", *keywords(family)])
+    runtime = Runtime(Placement(device, precision), whole("batch_size", batch_size))
+    return family(*source, runtime, **options)
 
 
-@functools.cache
-def _config(source: str) -> Any:
-    return require("transformers", "models").AutoConfig.from_pretrained(source)
+def _family(model: Any) -> tuple[Any, ...]:
+    """The class for a model, and the arguments that come before its runtime."""
+    if callable(model):
+        return Custom, model
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            "An encoder is a name, a hub id, a folder, a torch module or a function, or a dict "
+            f'with one of those as "model", got {model!r}.'
+        )
+    source = os.path.expanduser(model)
+    if source in OTHERS:
+        return (OTHERS[source],)
+    if source in SHORT_NAMES or not ("/" in source or os.path.isdir(source)):
+        source = SHORT_NAMES[choice("encoder", source, [*SHORT_NAMES, *OTHERS])]
+    kind = choice(f"kind of model in {source}:", hub.config(source).model_type, FAMILIES)
+    return FAMILIES[kind], source

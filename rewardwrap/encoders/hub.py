@@ -2,32 +2,86 @@
 
 import functools
 import json
-import threading
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from rewardwrap.checks import require
+from rewardwrap.checks import Size, require
+from rewardwrap.encoders.base import Frozen, Runtime
+from rewardwrap.encoders.loading import frozen
 
-_loading = threading.Lock()
+
+class HubEncoder(Frozen):
+    """Takes its size, crop and normalisation from the model's own files.
+
+    Attributes:
+        inner: The centre that the model's processor cuts from a frame of the model's own `size`.
+    """
+
+    def __init__(self, source: str, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        self.source, self.config = source, config(source)
+        self.vision = getattr(self.config, "vision_config", self.config)
+        self.configure()
+
+    def configure(self) -> None:
+        settings = preprocessing(self.source)
+        self.size = self.inner = _sides(settings["size"])
+        self.crop = bool(settings.get("do_center_crop"))
+        if self.crop:
+            self.inner = _sides(settings.get("crop_size", settings["size"]))
+        if settings.get("do_normalize", True):
+            self.mean, self.std = settings["image_mean"], settings["image_std"]
+        self.patch = self.vision.patch_size
+
+    @property
+    def model(self) -> Any:
+        return frozen(_pretrained, self.runtime.placement, self.source)
+
+    def centre(self, pixels: Tensor) -> Tensor:
+        """Cuts as the processor does. At a size that the user chose, the whole frame is kept."""
+        if pixels.shape[-2:] != self.size:
+            return pixels
+        top, left = (
+            (outer - inner) // 2 for outer, inner in zip(self.size, self.inner, strict=True)
+        )
+        return pixels[..., top : top + self.inner[0], left : left + self.inner[1]]
 
 
-def model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
-    """The frozen model. It is loaded once in a process, however many envs and rewards use it."""
-    with _loading:
-        return _model(source, device, dtype)
+class HubTextEncoder(HubEncoder):
+    """One with a text tower.
+
+    Attributes:
+        padding: As the tokenizer takes it. Some towers read their answer off the last pad.
+    """
+
+    reads_text = True
+    padding = "longest"
+
+    @torch.no_grad()
+    def embed_text(self, texts: Sequence[str]) -> Tensor:
+        limit = self.config.text_config.max_position_embeddings
+        tokenize = tokenizer(self.source)
+        check_lengths(texts, tokenize(list(texts))["input_ids"], limit)
+        length = limit if self.padding == "max_length" else None
+        tokens = tokenize(list(texts), padding=self.padding, max_length=length, return_tensors="pt")
+        return self.model.get_text_features(**tokens.to(self.model.device)).pooler_output.float()
+
+
+def check_lengths(texts: Sequence[str], ids: Sequence[Sequence[int]], limit: int) -> None:
+    for text, tokens in zip(texts, ids, strict=True):
+        if len(tokens) > limit:
+            raise ValueError(
+                f"This encoder reads {limit} tokens, but {text!r} has {len(tokens)}. Shorten it."
+            )
 
 
 @functools.cache
-def _model(source: str, device: torch.device, dtype: torch.dtype) -> Any:
-    with torch.random.fork_rng(devices=[]):  # Building a model must not move the agent's seed.
-        loaded, report = require("transformers", "models").AutoModel.from_pretrained(
-            source, dtype=dtype, use_safetensors=True, output_loading_info=True
-        )
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    return loaded.to(device).eval().requires_grad_(False)
+def config(source: str) -> Any:
+    return require("transformers", "models").AutoConfig.from_pretrained(source)
 
 
 @functools.cache
@@ -37,6 +91,26 @@ def tokenizer(source: str) -> Any:
 
 @functools.cache
 def preprocessing(source: str) -> dict[str, Any]:
-    """The settings of the model's own image processor."""
-    path = require("transformers.utils", "models").cached_file(source, "preprocessor_config.json")
-    return json.loads(Path(path).read_bytes())
+    """The settings of the model's own image processor, which a folder may keep in either file."""
+    find = require("transformers.utils", "models").cached_file
+    for name in ("preprocessor_config.json", "processor_config.json"):
+        if path := find(source, name, _raise_exceptions_for_missing_entries=False):
+            settings = json.loads(Path(path).read_bytes())
+            return settings.get("image_processor", settings)
+    raise FileNotFoundError(f"{source} has no preprocessor_config.json. Save its processor there.")
+
+
+def _pretrained(source: str) -> Any:
+    model, report = require("transformers", "models").AutoModel.from_pretrained(
+        source, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+    )
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    return model
+
+
+def _sides(size: int | dict[str, int]) -> Size:
+    if isinstance(size, int):
+        return size, size
+    side = size.get("shortest_edge")
+    return (side, side) if side else (size["height"], size["width"])

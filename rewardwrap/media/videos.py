@@ -75,6 +75,24 @@ def read_video(video: Video, view: View, limit: int | None = None) -> np.ndarray
     return np.stack([resize(frame, view.size, view.crop) for frame in frames])
 
 
+def read_images(source: Any, view: View) -> np.ndarray:
+    """Reads an image or a list of them as uint8 (N, H, W, 3). A video file gives its last frame."""
+    images = []
+    for part in source if isinstance(source, list | tuple) else [source]:
+        for video in find_videos(part):
+            frames = read_video(video, view, limit=2)
+            is_file = isinstance(video, str | os.PathLike) and os.path.isfile(video)
+            if len(frames) > 1 and not (is_file or isinstance(video, Recording)):
+                raise ValueError(
+                    "Several images in a folder or an array could be goals or one video. "
+                    "Pass a list of the goal images, or only the video's last frame."
+                )
+            images.append(frames[-1])
+    if not images:
+        raise ValueError("The list of images is empty.")
+    return np.stack(images)
+
+
 def spread(count: int, picks: int) -> list[int]:
     """Evenly spaced indices into `count` items, from first to last. One pick is the last."""
     return np.linspace(count - 1, 0, picks)[::-1].round().astype(int).tolist()
@@ -137,7 +155,7 @@ def _images(video: Video) -> Iterable[Any]:
     if isinstance(video, Recording):
         return video.frames
     if not isinstance(video, str | os.PathLike):
-        return video
+        return _frames_in(video)
     path = _existing(video)
     suffix = path.suffix.lower()
     if path.is_dir():
@@ -145,8 +163,14 @@ def _images(video: Video) -> Iterable[Any]:
     if suffix in IMAGE_SUFFIXES:
         return [_read_image(path)]
     if suffix in ARRAY_SUFFIXES:
-        return _read_array(path)
+        return _frames_in(_read_array(path))
     return _decode(path)
+
+
+def _frames_in(array: Any) -> Iterable[Any]:
+    """A colour image is one frame, not a grey video that is three pixels wide."""
+    shape = getattr(array, "shape", ())
+    return [array] if len(shape) == 2 or (len(shape) == 3 and shape[-1] in (1, 3, 4)) else array
 
 
 def _read_image(path: Path) -> np.ndarray:

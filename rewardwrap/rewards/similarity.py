@@ -1,26 +1,34 @@
-"""Pays for looking like a sentence or a goal video, under a frozen model."""
+"""Pays for looking like a sentence, a goal image or a goal video, under a frozen model."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
+from torch import Tensor
 
 from rewardwrap import encoders
-from rewardwrap.media.videos import Videos, find_videos, read_video, spread
-from rewardwrap.rewards.functions import clip_span
-from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.checks import choice, fraction, whole
+from rewardwrap.media.videos import Videos, find_videos, read_images, read_video, spread
+from rewardwrap.rewards.goals import Goals, Texts, sentences
+from rewardwrap.rewards.judged import Judged
+from rewardwrap.rewards.scores import SCORES, average, compare, projected
+from rewardwrap.scoring.reward import Episode
+
+_DEFAULT_ENCODERS = {"text": "xclip", "image": "dinov2", "video": "xclip"}
 
 
-class Similarity(Reward):
-    """The cosine between a clip's embedding and the goal's, paid once in `every` steps.
+class Similarity(Judged):
+    """Compares embeddings with the goal's: each step's frame, or a clip in `every` steps.
 
     Args:
-        encoder: A short name such as "xclip", a hub id, a folder or an `Encoder`.
-        text: The goal as a sentence, or several whose embeddings are averaged.
-        video: The goal as a video, or several whose embeddings are averaged.
+        encoder: See `encoders.load`. By default "dinov2" for an image, and otherwise "xclip".
+        text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such.
+        baseline: The scene without the goal, in the same form. It turns on VLM-RM's projection.
+        alpha: From 0 to 1, how much of what the baseline shares with the goal is ignored.
+        score: One of `SCORES`.
+        frames: In a clip. By default the encoder's own. A model of images averages over them.
+        every: By default 1 for single frames, and 128 for clips.
         window: The steps that a clip looks back over, or "episode". By default, `every`.
         device: "auto" is CUDA when present.
         precision: "fp32", "bf16" or "fp16". "auto" is bf16 where the hardware has it.
@@ -31,44 +39,88 @@ class Similarity(Reward):
 
     def __init__(
         self,
-        encoder: encoders.EncoderLike = "xclip",
+        encoder: encoders.EncoderLike | None = None,
         *,
-        text: str | Sequence[str] | None = None,
-        video: Videos | None = None,
-        every: int = 128,
+        text: Texts | Mapping[Any, Texts] | None = None,
+        image: Videos | Mapping[Any, Videos] | None = None,
+        video: Videos | Mapping[Any, Videos] | None = None,
+        goal_key: str | None = None,
+        baseline: Any = None,
+        alpha: float = 0.5,
+        score: str = "cosine",
+        frames: int | None = None,
+        every: int | None = None,
         window: int | str | None = None,
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
         **options: Any,
     ) -> None:
-        super().__init__(every=every, **options)
-        if (text is None) == (video is None):
-            raise ValueError("similarity needs one goal: either text= or video=.")
-        self._texts = [text] if isinstance(text, str) else list(text or [])
-        sentences = [part for part in self._texts if isinstance(part, str) and part.strip()]
-        if text is not None and (not sentences or sentences != self._texts):
-            raise ValueError(f"text must be a sentence or a list of sentences, got {text!r}.")
-        videos = [] if video is None else find_videos(video)
+        super().__init__(**options)
+        forms = {"text": text, "image": image, "video": video}
+        given = [form for form, goal in forms.items() if goal is not None]
+        if len(given) != 1:
+            raise ValueError(f"similarity needs one goal: text=, image= or video=, got {given}.")
+        self._form = given[0]
+        self._score, self._alpha = choice("score", score, SCORES), fraction("alpha", alpha)
+        if baseline is not None and score != "cosine":
+            raise ValueError(f"A baseline works with the cosine only, got {score=}.")
+        model = _DEFAULT_ENCODERS[self._form] if encoder is None else encoder
         self.encoder = encoders.load(
-            encoder, device=device, precision=precision, batch_size=batch_size
+            model, device=device, precision=precision, batch_size=batch_size
         )
-        view = self.view._replace(size=self.view.size or self.encoder.size, crop=self.encoder.crop)
-        count = self.encoder.frames
-        self.declare(view=view, frames=count, window=clip_span(window, every))
-        clips = (read_video(video, view, limit=count) for video in videos)
-        self._clips = [clip[spread(len(clip), count)] for clip in clips]
+        self._frames = self.encoder.frames if frames is None else whole("frames", frames)
+        self._check_form()
+        view = self.encoder.view(self.view, self._frames)
+        self.declare(view=view)
+        usual = 1 if self._frames == 1 and self.pay != "end" else 128
+        self.look_at(self._frames, usual if every is None else whole("every", every), window)
+        self._goals = Goals(self, forms[self._form], goal_key, self._read)
+        self._baseline = [] if baseline is None else self._read(baseline)
+        self._embedded: dict[str, Tensor] = {}  # Filled in place, so that copies share it.
 
-    @functools.cached_property
-    def _goal(self) -> torch.Tensor:
-        if self._texts:
-            return self.encoder.embed_text(self._texts)
-        return self.encoder.embed(np.stack(self._clips))
-
-    def score(self, windows: list[Window], learn: bool) -> torch.Tensor:
-        clips = np.array([window.frames for window in windows])
-        if self._texts:
-            seen, goals = self.encoder.embed_with_text(clips, self._goal)
+    def judge(self, clips: np.ndarray, episodes: list[Episode]) -> Tensor:
+        names = np.array([self._goals.name(episode) for episode in episodes])
+        used = list(dict.fromkeys(names.tolist()))
+        targets = [self._targets(name) for name in used]
+        if self._form == "text":
+            seen, texts = self.encoder.embed_with_text(clips, torch.cat(targets))
+            targets = list(texts.split([len(target) for target in targets], dim=1))
         else:
-            seen, goals = self.encoder.embed(clips), self._goal[None]
-        return F.cosine_similarity(seen, F.normalize(goals, dim=-1).mean(1), dim=-1)
+            seen = self.encoder.embed(clips)
+        scores = [self._compare(seen, target) for target in targets]
+        return torch.stack(scores)[[used.index(name) for name in names], range(len(names))]
+
+    def _compare(self, seen: Tensor, targets: Tensor) -> Tensor:
+        """(B, D) against the goals and then the baselines, (N, D) or (B, N, D), giving (B,)."""
+        if count := len(self._baseline):
+            return projected(seen, targets[..., :-count, :], targets[..., -count:, :], self._alpha)
+        return compare(self._score, seen[:, None], average(targets))[:, 0, 0]
+
+    def _targets(self, name: str) -> Tensor:
+        if name not in self._embedded:
+            parts = [*self._goals.by_name[name], *self._baseline]
+            if self._form == "text":
+                self._embedded[name] = self.encoder.embed_text(parts)
+            else:
+                self._embedded[name] = self.encoder.embed(np.array(parts))
+        return self._embedded[name]
+
+    def _read(self, goal: Any) -> list[Any]:
+        """The sentences or clips in a goal. An image becomes a clip in which nothing moves."""
+        if self._form == "text":
+            return sentences(goal)
+        if self._form == "image":
+            clips = list(read_images(goal, self.view)[:, None])
+        else:
+            clips = [read_video(v, self.view, limit=self._frames) for v in find_videos(goal)]
+        return [clip[spread(len(clip), self._frames)] for clip in clips]
+
+    def _check_form(self) -> None:
+        if self._form == "text" and not self.encoder.reads_text:
+            raise ValueError('This encoder reads no text. Use "siglip" or "xclip", or give image=.')
+        if self._form == "video" and self._frames == 1:
+            raise ValueError(
+                "One frame cannot be compared with a video. Pass it as image= to aim for its last "
+                'frame, use the "tracking" reward to follow it, or set frames= to average a clip.'
+            )

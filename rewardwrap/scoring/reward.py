@@ -36,6 +36,8 @@ class Window:
     Attributes:
         terminated, truncated: The end flags of its last step.
         extras: Where the reward puts values for the info keys that it declares.
+        covers: How many scores its values add up to, if not one each. A reward that holds its
+            score back sets 0, so that standardising does not shift the zeros that it returns.
     """
 
     episode: Episode
@@ -43,6 +45,11 @@ class Window:
     terminated: bool = False
     truncated: bool = False
     extras: dict[str, float] = field(default_factory=dict)
+    covers: int | None = None
+
+    @property
+    def is_last(self) -> bool:
+        return self.terminated or self.truncated
 
     @property
     def frames(self) -> list[Any]:

@@ -1,0 +1,57 @@
+"""A user's own torch module or function as an encoder."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from rewardwrap.checks import SizeLike, finite, flag, frame_size, whole
+from rewardwrap.encoders.base import Frozen, Runtime
+
+
+class Custom(Frozen):
+    """Calls `model` on float (B, 3, H, W) or, with `frames` above 1, (B, T, 3, H, W).
+
+    Pixels run from 0 to 1 before `mean` and `std` are applied. The output, (B, ...), is flattened.
+    A module is copied, so that training it elsewhere never changes the reward.
+    """
+
+    def __init__(
+        self,
+        model: Callable[[Tensor], Any],
+        runtime: Runtime,
+        *,
+        size: SizeLike = 224,
+        crop: bool = False,
+        frames: int = 1,
+        mean: Sequence[float] = (0.0,),
+        std: Sequence[float] = (1.0,),
+    ) -> None:
+        if runtime.placement.precision == "auto":  # Nothing says that this model survives bf16.
+            runtime = replace(runtime, placement=replace(runtime.placement, precision="fp32"))
+        super().__init__(runtime)
+        self.size, self.crop = frame_size("size", size), flag("crop", crop)
+        self.frames = whole("frames", frames)
+        self.mean, self.std = [finite("mean", v) for v in mean], [finite("std", v) for v in std]
+        self._model = copy.deepcopy(model).eval() if isinstance(model, nn.Module) else model
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        if isinstance(self._model, nn.Module):
+            self._model.to(pixels.device, pixels.dtype)
+        output = self._model(pixels)
+        if getattr(output, "ndim", 0) < 2 or len(output) != len(pixels):
+            raise ValueError(
+                f"An encoder must return an embedding for each input, shape ({len(pixels)}, ...), "
+                f"but returned {getattr(output, 'shape', type(output).__name__)}."
+            )
+        return torch.as_tensor(output)
+
+
+class Pixels(Custom):
+    """No model: the embedding is the small frame itself."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(nn.Identity(), runtime, size=28)
