@@ -15,6 +15,7 @@ __all__ = ["TYPES", "Episode", "PerClip", "PerFrame", "Reward", "RewardLike", "W
 TYPES = {
     "progress": "Progress",
     "similarity": "Similarity",
+    "tracking": "Tracking",
 }
 """A spec's "type" is the name of a module here, and this is the name of the class in it."""
 
@@ -38,6 +39,9 @@ def build(reward: RewardLike) -> list[Reward]:
         raise ValueError("reward is an empty list. For the env's own reward, pass reward=None.")
     if len(set(names)) < len(names):
         raise ValueError(f"Rewards need different names, got {names}. Give each a name=.")
+    for term in terms:
+        if term.statistics is not None:
+            term.statistics.check(term.settings)
     return terms
 
 

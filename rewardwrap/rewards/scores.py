@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 SCORES = ("cosine", "dot", "max_cosine", "neg_mse", "exp_neg_mse", "neg_distance")
+PERFECT = {"cosine": 1, "max_cosine": 1, "neg_mse": 0, "exp_neg_mse": 1, "neg_distance": 0}
+"""What equal embeddings score. A cost is the shortfall from it."""
 
 
 def compare(score: str, seen: Tensor, goals: Tensor, lengths: Tensor | None = None) -> Tensor:

@@ -1,17 +1,29 @@
 """What the engine asks of a reward, and what it hands one."""
 
 import concurrent.futures
+import inspect
+import os
 import re
+import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from rewardwrap.checks import SizeLike, finite, flag, frame_size, whole
+from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
+from rewardwrap.media.statistics import Statistics
 from rewardwrap.wrappers.capture import Needs, Sample
 
 State = dict[str, np.ndarray]
+
+_NOT_SETTINGS = {
+    *("self", "options", "name", "weight", "every", "start_step", "standardise", "size"),
+    *("device", "precision", "batch_size", "url", "timeout", "retries"),
+}
+"""Arguments that leave a reward's scores as they are, or that `Reward.settings` finds itself."""
 
 
 @dataclass(eq=False)
@@ -22,11 +34,13 @@ class Episode:
         first: The moment before the reward's first step, normally the reset. It is never paid.
         seed: For rewards that sample. It follows from the seed that the env was reset with.
         memory: The reward's own, for whatever it carries from one window to the next.
+        deferred: The windows that wait for `Window.settle`.
     """
 
     first: Sample
     seed: int
     memory: dict[str, Any] = field(default_factory=dict)
+    deferred: list["Window"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -38,6 +52,8 @@ class Window:
         extras: Where the reward puts values for the info keys that it declares.
         covers: How many scores its values add up to, if not one each. A reward that holds its
             score back sets 0, so that standardising does not shift the zeros that it returns.
+        values: What the reward returned for it.
+        credited: Whether the engine has taken those values.
     """
 
     episode: Episode
@@ -46,6 +62,8 @@ class Window:
     truncated: bool = False
     extras: dict[str, float] = field(default_factory=dict)
     covers: int | None = None
+    values: list[float] = field(default_factory=list)
+    credited: bool = False
 
     @property
     def is_last(self) -> bool:
@@ -61,6 +79,28 @@ class Window:
         """The executed actions that led to the frames."""
         return [sample.action for sample in self.samples]
 
+    def defer(self) -> np.ndarray:
+        """Stands in for step values that only the episode's end will tell. Frees the frames."""
+        zeros, self.samples, self.covers = np.zeros(len(self.samples)), [], 0
+        self.episode.deferred.append(self)
+        return zeros
+
+    def settle(self, values: np.ndarray) -> np.ndarray:
+        """Shares out a value for each step of the episode, and returns this last window's.
+
+        What belongs to steps that a trainer has flushed already goes to the last step.
+        """
+        own, self.covers = values[-len(self.samples) :].copy(), len(self.samples)
+        for window in self.episode.deferred:
+            theirs, values = np.split(values, [len(window.values)])
+            if window.credited:
+                own[-1] += theirs.sum()
+                self.covers += len(theirs)
+            else:
+                window.values, window.covers = theirs.tolist(), None
+        self.episode.deferred.clear()
+        return own
+
 
 class Reward:
     """One term of a learned reward. A subclass declares its needs and implements `score`.
@@ -73,6 +113,7 @@ class Reward:
         size: Of its frames: a side or (height, width).
         camera: A MuJoCo camera of its own.
         sees_context: Whether it sees the visual changes that the policy sees.
+        standardise: Pay (score - mean) / std: a file from `fit_statistics`, or a dict of the two.
 
     Attributes:
         steps: Agent steps taken so far by the training envs that pay this reward.
@@ -81,7 +122,16 @@ class Reward:
     """
 
     kind: ClassVar[str] = "reward"
-    extras: ClassVar[tuple[str, ...]] = ()
+    extras: tuple[str, ...] = ()
+    _arguments: dict[str, Any]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Notes the arguments, so that no subclass has to list its own for `settings`."""
+        reward = super().__new__(cls)
+        bound = inspect.signature(cls.__init__).bind_partial(reward, *args, **kwargs)
+        given = {**_defaults(cls), **bound.arguments, **kwargs}
+        reward._arguments = {k: _described(v) for k, v in given.items() if k not in _NOT_SETTINGS}
+        return reward
 
     def __init__(
         self,
@@ -93,6 +143,7 @@ class Reward:
         size: SizeLike | None = None,
         camera: int | str | None = None,
         sees_context: bool = False,
+        standardise: PathLike | Mapping[str, Any] | Statistics | None = None,
     ) -> None:
         self.name = self.kind if name is None else name
         if not isinstance(self.name, str) or not re.fullmatch(r"[^/]+", self.name):
@@ -102,6 +153,9 @@ class Reward:
         shape = None if size is None else frame_size("size", size)
         view = View(shape, camera, sees_context=flag("sees_context", sees_context))
         self.needs = Needs(view, whole("every", every))
+        self.statistics = None if standardise is None else _statistics(standardise)
+        if self.statistics is not None and "raw" not in self.extras:
+            self.extras = (*self.extras, "raw")
         self.steps = 0
         self.mode: Literal["scheduled", "on", "off"] = "scheduled"
         self.frozen = False
@@ -111,6 +165,13 @@ class Reward:
     def view(self) -> View:
         """The picture this reward looks at. Read its demos and goals with the same one."""
         return self.needs.view or View()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that its scores depend on, as JSON values."""
+        every = None if self.needs.frames is None else self.needs.every
+        size = _described(self.view.size)
+        return {"type": self.kind, **self._arguments, "size": size, "every": every}
 
     def declare(self, **needs: Any) -> None:
         """Sets fields of `Needs`. For constructors."""
@@ -146,3 +207,39 @@ class Reward:
     def __getstate__(self) -> dict[str, Any]:
         self.wait()
         return {**vars(self), "last_job": None}
+
+
+def _statistics(given: Any) -> Statistics:
+    if isinstance(given, str | os.PathLike):
+        return Statistics.load(given)
+    if isinstance(given, Mapping) and set(given) == {"mean", "std"}:
+        return Statistics(**given)
+    if isinstance(given, Statistics):
+        return given
+    raise ValueError(
+        'standardise must be a file from rw.fit_statistics or {"mean": m, "std": s}, '
+        f"got {given!r}."
+    )
+
+
+def _defaults(cls: type) -> dict[str, Any]:
+    signatures = (inspect.signature(base.__init__) for base in cls.__mro__[-2::-1])  # type: ignore[misc]
+    parameters = (parameter for s in signatures for parameter in s.parameters.values())
+    return {p.name: p.default for p in parameters if p.default is not p.empty}
+
+
+def _described(value: Any) -> Any:
+    """`value` as JSON would hold it. An array is known by its checksum, an object by its name."""
+    if isinstance(value, Mapping):
+        return {str(key): _described(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_described(part) for part in value]
+    if isinstance(value, np.ndarray):
+        return f"array {value.shape} {zlib.crc32(np.ascontiguousarray(value).data):08x}"
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return getattr(value, "__name__", type(value).__name__)

@@ -3,14 +3,17 @@
 import copy
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from rewardwrap.checks import whole
+from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import resize
 from rewardwrap.media.recordings import Recording, is_recording
-from rewardwrap.media.videos import Video, find_videos, iter_frames
+from rewardwrap.media.statistics import Statistics
+from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
 from rewardwrap.rewards import Reward, RewardLike, build
 from rewardwrap.scoring.engine import Engine
 from rewardwrap.shells.controls import terms
@@ -53,17 +56,67 @@ def score(
         actions = video.actions if actions is None else actions
         terminated = video.terminated if terminated is None else terminated
 
-    rewards = terms(reward) if hasattr(reward, "step") else build(reward)
+    rewards = _terms(reward)
     for term in rewards:
-        if term.needs.info or (term.needs.actions and actions is None):
-            missing = f"info {list(term.needs.info)}" if term.needs.info else "actions"
-            fix = "Score it in a live env." if term.needs.info else "Pass actions= or a recording."
-            raise ValueError(f"Reward {term.name!r} needs {missing}, which a video lacks. {fix}")
+        if term.needs.info or term.needs.probe:
+            raise ValueError(
+                f"Reward {term.name!r} needs info {list(term.needs.info) or 'to test'}, which a "
+                "video lacks. Score it in a live env."
+            )
+        if term.needs.actions and actions is None:
+            raise ValueError(
+                f"Reward {term.name!r} needs actions, which a video lacks. "
+                "Pass actions= or a recording."
+            )
     earned = _earn(rewards, _steps(video, stride, actions), bool(terminated), options)
     if not per_step:
         earned = [_when_paid(e, term.needs.every) for e, term in zip(earned, rewards, strict=True)]
     total: np.ndarray = np.sum(earned, axis=0)
     return total
+
+
+def fit_statistics(
+    reward: RewardLike | Any, videos: Videos, path: PathLike | None = None, **options: Any
+) -> Statistics:
+    """Takes the mean and standard deviation of one term's scores, for its `standardise=`.
+
+    Args:
+        videos: Episodes like those that it will score.
+        path: Where to save them as JSON, with the term's settings.
+        options: As for `score`.
+    """
+    term, *others = _terms(reward)
+    if others:
+        raise ValueError(f"fit_statistics takes one term, got {1 + len(others)}. Call it for each.")
+    twin = copy.copy(term)
+    twin.statistics = tally = _Tally(0, 1)
+    twin.extras, twin.mode = (*term.extras, "raw"), "on"
+    for video in find_videos(videos):
+        score(twin, video, **options)
+    scores = np.array(tally.scores)
+    if len(scores) < 2 or scores.std() <= 1e-6 * np.abs(scores).max():
+        raise ValueError(
+            f"The {len(scores)} scores of {term.name!r} do not vary. Give it more varied videos."
+        )
+    fitted = Statistics(float(scores.mean()), float(scores.std()), len(scores), term.settings)
+    if path is not None:
+        fitted.save(path)
+    return fitted
+
+
+@dataclass(frozen=True)
+class _Tally(Statistics):
+    """Notes the scores that statistics would be applied to."""
+
+    scores: list[float] = field(default_factory=list)
+
+    def apply(self, values: list[float], covers: int | None = None) -> list[float]:
+        self.scores.extend(values if covers is None else values[len(values) - covers :])
+        return values
+
+
+def _terms(reward: RewardLike | Any) -> list[Reward]:
+    return terms(reward) if hasattr(reward, "step") else build(reward)
 
 
 def _steps(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:
@@ -94,7 +147,7 @@ def _earn(
         twin = copy.copy(reward)  # The same model on a schedule that makes larger batches.
         twin.start_step = 0
         if twin.needs.frames is None:
-            twin.declare(every=_BATCH)
+            twin.declare(every=max(twin.needs.every, _BATCH))
         engine = Engine([twin], training=False)
         observer = Observer(engine.needs, lambda view: resize(frame, view.size, view.crop))
         engine.prepare(lambda names: [observer.watch(names)])  # noqa: B023

@@ -1,0 +1,59 @@
+"""The mean and spread of a reward's scores, stored with the settings that gave them."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from rewardwrap.checks import finite, positive
+from rewardwrap.media.files import PathLike, check_version, replacing
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What `standardise=` takes out of a reward's scores.
+
+    Attributes:
+        count: How many scores they were taken over.
+        settings: The arguments of that reward, or None for figures from elsewhere.
+    """
+
+    mean: float
+    std: float
+    count: int | None = None
+    settings: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        finite("mean", self.mean)
+        positive("std", self.std)
+
+    def apply(self, values: list[float], covers: int | None = None) -> list[float]:
+        """Standardises values that add up to `covers` scores, by default one each."""
+        shift = self.mean * (1 if covers is None else covers / len(values))
+        return [(value - shift) / self.std for value in values]
+
+    def check(self, settings: dict[str, Any]) -> None:
+        """Raises if they were fitted with other settings. Those added since then are let be."""
+        for key, fitted in (self.settings or {}).items():
+            if settings.get(key) != fitted:
+                raise ValueError(
+                    f"These statistics were fitted with {key}={fitted!r}, but the reward has "
+                    f"{settings.get(key)!r}. Fit them again with rw.fit_statistics."
+                )
+
+    def save(self, path: PathLike) -> None:
+        with replacing(path) as draft:
+            draft.write_text(
+                json.dumps({"format_version": VERSION, **asdict(self)}, indent=2) + "\n"
+            )
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        try:
+            fields = json.loads(Path(path).expanduser().read_bytes())
+            check_version(path, fields.pop("format_version"), VERSION)
+            return cls(**fields)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ValueError(f"Cannot read statistics from {path}: {error}") from error

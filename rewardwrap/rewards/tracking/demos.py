@@ -1,0 +1,73 @@
+"""The demos of one task, and how alike any frame is to each of theirs."""
+
+import functools
+import itertools
+
+import numpy as np
+from torch import Tensor
+
+from rewardwrap.encoders import Encoder
+from rewardwrap.media.images import View, resize
+from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames, read_video
+from rewardwrap.rewards.scores import compare
+
+MAX_FRAMES = 4096
+
+
+class Demos:
+    """Reads them at once, and embeds them on first use.
+
+    Args:
+        stride: Keep one frame in this many, and the last.
+        limit: Or else keep this many of each demo, evenly spread.
+    """
+
+    def __init__(
+        self,
+        source: Videos,
+        encoder: Encoder,
+        view: View,
+        score: str,
+        stride: int,
+        limit: int | None,
+    ) -> None:
+        self._encoder, self._score = encoder, score
+        self._frames = [
+            read_video(video, view, limit) if limit else _strided(video, view, stride)
+            for video in find_videos(source)
+        ]
+        ends = np.cumsum([0, *map(len, self._frames)])
+        self._columns = [slice(start, end) for start, end in itertools.pairwise(ends)]
+
+    def scores(self, seen: Tensor) -> list[np.ndarray]:
+        """Embeddings (T, D) to a table (T, M) for each demo."""
+        table = compare(self._score, seen, *self._embedded).cpu().numpy().astype(float)
+        return [table[:, columns] for columns in self._columns]
+
+    @functools.cached_property
+    def score_of_standing_still(self) -> float:
+        """The mean score of a demo's first frame against the rest of that demo."""
+        tables = self.scores(self._embedded[0][[columns.start for columns in self._columns]])
+        return float(np.mean([steps_of(table)[i].mean() for i, table in enumerate(tables)]))
+
+    @functools.cached_property
+    def _embedded(self) -> tuple[Tensor, Tensor]:
+        vectors = self._encoder.embed(np.concatenate(self._frames)[:, None])
+        self._frames = []
+        return vectors, vectors.norm(dim=-1)
+
+
+def steps_of(table: np.ndarray) -> np.ndarray:
+    """Leaves out the demo's reset frame, unless it has no other."""
+    return table[:, 1:] if table.shape[1] > 1 else table
+
+
+def _strided(video: Video, view: View, stride: int) -> np.ndarray:
+    frames = []
+    pairs = itertools.pairwise(itertools.chain(iter_frames(video), [None]))
+    for index, (frame, following) in enumerate(pairs):
+        if frame is not None and (index % stride == 0 or following is None):
+            frames.append(resize(frame, view.size, view.crop))
+        if len(frames) > MAX_FRAMES:
+            raise ValueError(f"A demo may have {MAX_FRAMES} frames. Set stride= or demo_frames=.")
+    return np.stack(frames)
