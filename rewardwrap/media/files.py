@@ -14,6 +14,13 @@ import safetensors.numpy
 PathLike = str | os.PathLike[str]
 
 
+def existing(path: PathLike) -> Path:
+    found = Path(path).expanduser().absolute()
+    if not os.fspath(path) or not found.exists():
+        raise FileNotFoundError(f"There is no file or folder {os.fspath(path)!r} (at {found}).")
+    return found
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
