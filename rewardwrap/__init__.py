@@ -3,9 +3,9 @@
 from rewardwrap import rewards
 from rewardwrap.media.recordings import Recording
 from rewardwrap.options import Options
-from rewardwrap.registry import make, register, register_suite
+from rewardwrap.registry import make, make_vec, register, register_suite
 from rewardwrap.shells.controls import disable, enable, freeze, load, save, sync, terms
-from rewardwrap.shells.offline import score
+from rewardwrap.shells.offline import fit_statistics, score
 from rewardwrap.shells.single import LearnedReward
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.stack import wrap
@@ -32,9 +32,11 @@ __all__ = [
     "ToDmEnv",
     "disable",
     "enable",
+    "fit_statistics",
     "freeze",
     "load",
     "make",
+    "make_vec",
     "register",
     "rewards",
     "save",

@@ -8,6 +8,11 @@ from rewardwrap.rewards import RewardLike
 from rewardwrap.simulators.rigs import QUALITIES, Camera
 from rewardwrap.wrappers.frames import FramesFrom
 
+_PER_ENV = (
+    *("action_repeat", "action_scale", "episode_length"),
+    *("pixels", "camera", "quality", "frame_stack", "lab"),
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
@@ -27,7 +32,7 @@ class Options:
         env_weight: With `reward`, how much of the env's own reward is added.
         lag: Score in the background, and pay this many windows late.
         training: False for evaluation: pay the env's own reward and learn nothing.
-        seed: For the first reset, if that is given none.
+        seed: For the first reset, if that is given none. Env i of a vector env gets seed + i.
     """
 
     action_repeat: int = 1
@@ -67,12 +72,19 @@ class Options:
         choice("quality", self.quality, QUALITIES)
         finite("env_weight", self.env_weight)
         whole("lag", self.lag, minimum=0)
+        if self.seed is not None:
+            whole("seed", self.seed, minimum=0)
 
     @property
     def picture(self) -> dict[str, Any]:
         """The arguments of `Frames` that differ from their defaults."""
         names = ("frames_from", "camera", "quality")
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Options, n)}
+
+    @property
+    def per_env(self) -> list[str]:
+        """Those that are set and that only a wrapper around each env can apply."""
+        return [name for name in _PER_ENV if getattr(self, name) != getattr(Options, name)]
 
     @property
     def payment(self) -> dict[str, Any]:

@@ -1,14 +1,21 @@
-"""Environments by id: `rw.make`, `rw.register`, and the ids of dm_control's suite."""
+"""Environments by id: `rw.make`, `rw.make_vec`, `rw.register`, and dm_control's suite."""
 
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
 
 from rewardwrap.checks import choice
 from rewardwrap.options import Options
+from rewardwrap.shells import vector
+from rewardwrap.shells.workers import TIMEOUT
 from rewardwrap.simulators import suite
 from rewardwrap.simulators.adapters import FromDmEnv
-from rewardwrap.stack import single
+from rewardwrap.stack import several, single
 from rewardwrap.wrappers.base import Env, plain
 
 _DRQ = {"action_repeat": 2, "pixels": 84, "frame_stack": 3}
@@ -24,6 +31,43 @@ def make(id: str, *, env_kwargs: dict[str, Any] | None = None, **options: Any) -
     if _spec(id).entry_point == _ENTRY_POINT:
         return gym.make(id, **_arguments(id, env_kwargs, options))
     return create(**_arguments(id, env_kwargs, options))
+
+
+def make_vec(
+    id: str | Callable[[], Any],
+    num_envs: int = 1,
+    *,
+    mode: str = "sync",
+    autoreset_mode: str | gym.vector.AutoresetMode = "next_step",
+    timeout: float = TIMEOUT,
+    env_kwargs: dict[str, Any] | None = None,
+    **options: Any,
+) -> gym.vector.VectorEnv[Any, Any, Any]:
+    """Makes a gymnasium vector env whose rewards are scored together, here. See `Options`.
+
+    Args:
+        id: As for `make`, or a function that returns a new env.
+        mode: "sync" steps the envs in this process, and "async" gives each a worker.
+        autoreset_mode: "next_step", "same_step", "disabled", or gymnasium's `AutoresetMode`.
+        timeout: Seconds after which a silent worker counts as stuck.
+    """
+    settings = {"mode": mode, "autoreset_mode": autoreset_mode, "timeout": timeout}
+    return make_several(vector, id, num_envs, env_kwargs, options, settings)
+
+
+def make_several(
+    shell: ModuleType,
+    id: str | Callable[[], Any],
+    count: int,
+    env_kwargs: dict[str, Any] | None,
+    options: dict[str, Any],
+    settings: dict[str, Any],
+) -> Any:
+    """`make_vec` for the kind of vector env that `shell` is for."""
+    if callable(id):
+        make_env = functools.partial(id, **env_kwargs or {})
+        return several(shell, make_env, count, Options.of(options), **settings)
+    return _several(shell, count, settings, **_arguments(id, env_kwargs, options))
 
 
 def register(
@@ -48,12 +92,19 @@ def create(
     return single(base_env(base, env_kwargs, render_mode), Options.of(options), share)
 
 
+def create_vec(num_envs: int, **arguments: Any) -> Any:
+    """The entry point that `gym.make_vec` uses. It takes the keywords of `make_vec`."""
+    names = [name for name in ("mode", "autoreset_mode", "timeout") if name in arguments]
+    settings: dict[str, Any] = {name: arguments.pop(name) for name in names}
+    return _several(vector, num_envs, settings, **arguments)
+
+
 def base_env(
-    base: str | list[str], env_kwargs: dict[str, Any] | None, render_mode: str | None
+    base: str | EnvSpec | list[str], env_kwargs: dict[str, Any] | None, render_mode: str | None
 ) -> Env:
     """Makes the simulator, rendering to arrays unless it cannot or is told otherwise."""
     arguments = dict(env_kwargs or {})
-    if not isinstance(base, str):
+    if not isinstance(base, str | EnvSpec):
         choice("render_mode", render_mode or "rgb_array", ["rgb_array"])
         return FromDmEnv(suite.load(*base, **arguments), flatten=True)
     if render_mode is not None or _can_render(base):
@@ -74,8 +125,30 @@ def register_suite() -> None:
 
 def _register(id: str, kwargs: dict[str, Any]) -> None:
     gym.register(
-        id, _ENTRY_POINT, order_enforce=False, disable_env_checker=True, kwargs=plain(kwargs)
+        id,
+        _ENTRY_POINT,
+        vector_entry_point=f"{__name__}:create_vec",
+        order_enforce=False,
+        disable_env_checker=True,
+        kwargs=plain(kwargs),
     )
+
+
+def _several(
+    shell: ModuleType,
+    count: int,
+    settings: dict[str, Any],
+    /,
+    base: str | list[str],
+    env_kwargs: dict[str, Any] | None = None,
+    render_mode: str | None = None,
+    share: str | None = None,
+    **options: Any,
+) -> Any:
+    # A worker does not know the ids that were registered here, so it is sent the whole spec.
+    known = replace(_spec(base), entry_point=_creator(base)) if isinstance(base, str) else base
+    make_env = functools.partial(base_env, known, env_kwargs, render_mode)
+    return several(shell, make_env, count, Options.of(options), share, **settings)
 
 
 def _arguments(
@@ -90,14 +163,16 @@ def _arguments(
     return arguments
 
 
-def _spec(id: str) -> gym.envs.registration.EnvSpec:
+def _spec(id: str) -> EnvSpec:
     """Looks an id up as `gym.make` does, with its `module:` prefix or without its version."""
     return gym.envs.registration._find_spec(id)
 
 
-def _can_render(id: str) -> bool:
-    creator: Any = _spec(id).entry_point
-    if isinstance(creator, str):
-        creator = gym.envs.registration.load_env_creator(creator)
-    metadata = getattr(creator, "metadata", None)
+def _creator(id: str | EnvSpec) -> Any:
+    creator = (_spec(id) if isinstance(id, str) else id).entry_point
+    return gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
+
+
+def _can_render(id: str | EnvSpec) -> bool:
+    metadata = getattr(_creator(id), "metadata", None)
     return not isinstance(metadata, dict) or "rgb_array" in metadata.get("render_modes", ())

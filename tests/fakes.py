@@ -1,6 +1,8 @@
 """Tiny environments whose every number can be worked out by hand."""
 
 import itertools
+import sys
+import time
 
 import dm_env
 import gymnasium as gym
@@ -47,6 +49,36 @@ class Counter(gym.Env):
 
     def close(self):
         self.closed = True
+
+
+class Seen(gym.ObservationWrapper):
+    """Puts the frame in the observation."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        image = gym.spaces.Box(0, 255, env.unwrapped.buffer.shape, np.uint8)
+        self.observation_space = gym.spaces.Dict(t=env.observation_space, image=image)
+
+    def observation(self, observation):
+        return {"t": observation, "image": self.env.render().copy()}
+
+
+class Remote(Counter):
+    """For workers. Action 1 raises, and action 2 never returns."""
+
+    def step(self, action):
+        if action[0] == 1:
+            raise ZeroDivisionError("from the env")
+        time.sleep(1000 if action[0] == 2 else 0)
+        return super().step(action)
+
+    def modules(self):
+        return set(sys.modules)
+
+
+def counters(lengths, ending="truncated", wrapper=lambda env: env):
+    """A function that makes a Counter, for each length or list of lengths."""
+    return [lambda length=length: wrapper(Counter(length, ending)) for length in lengths]
 
 
 class DmCounter(dm_env.Environment):
@@ -116,6 +148,37 @@ def episode(env, seed=None, action=None):
         infos.append(info)
         over = terminated or truncated
     return rewards, infos
+
+
+def episodes_of(envs, steps):
+    """Steps a vector env in its own mode. Returns the rewards of each env's whole episodes."""
+    mode = envs.metadata["autoreset_mode"]
+    envs.reset(seed=0)
+    episodes = [[[]] for _ in range(envs.num_envs)]
+    ended = np.zeros(envs.num_envs, bool)
+    for _ in range(steps):
+        is_filler = ended & (mode is gym.vector.AutoresetMode.NEXT_STEP)
+        _, rewards, terminated, truncated, _ = envs.step(np.zeros(envs.action_space.shape))
+        ended = terminated | truncated
+        assert not rewards[is_filler].any()
+        for row in np.flatnonzero(~is_filler):
+            episodes[row][-1].append(rewards[row])
+            episodes[row] += [[]] * int(ended[row])
+        if mode is gym.vector.AutoresetMode.DISABLED and ended.any():
+            envs.reset(options={"reset_mask": ended})
+    return [own[:-1] for own in episodes]
+
+
+def vec_episodes_of(venv, steps):
+    """The same for Stable-Baselines3."""
+    venv.reset()
+    episodes = [[[]] for _ in range(venv.num_envs)]
+    for _ in range(steps):
+        _, rewards, dones, _ = venv.step(np.zeros((venv.num_envs, *venv.action_space.shape)))
+        for own, reward, done in zip(episodes, rewards, dones, strict=True):
+            own[-1].append(reward)
+            own += [[]] * int(done)
+    return [own[:-1] for own in episodes]
 
 
 gym.register("Counter-v0", "fakes:Counter") if "Counter-v0" not in gym.registry else None

@@ -40,9 +40,12 @@ def make_agent(env: Env, algorithm: str, steps: int, seed: int) -> Any:
 
 def learn(agent: Any, steps: int, on_step: Callable[[int, Info], None]) -> None:
     """Trains `agent`, and calls `on_step` with the step count and the info of each step."""
+    from stable_baselines3.common.callbacks import ConvertCallback
+
+    from rewardwrap.integrations.sb3 import RewardCallback
 
     def callback(local: dict[str, Any], _: Any) -> bool:
         on_step(agent.num_timesteps, local["infos"][0])
         return True
 
-    agent.learn(steps, callback)
+    agent.learn(steps, [RewardCallback(), ConvertCallback(callback)])

@@ -1,6 +1,7 @@
 """Decides when rewards are called and what each step is paid, for a batch of envs."""
 
 import warnings
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,9 @@ from rewardwrap.wrappers.capture import Moment, Needs
 
 FRAME_BUDGET = 256 * 2**20
 """Bytes of frames that a per-step reward may hold. More are scored early, but paid on time."""
+
+_SHARERS: weakref.WeakKeyDictionary[Reward, int] = weakref.WeakKeyDictionary()
+"""How many open envs split each reward's budget, however many engines they have."""
 
 
 @dataclass
@@ -53,11 +57,14 @@ class Engine:
         self.env_weight = finite("env_weight", env_weight)
         self.lag = whole("lag", lag, minimum=0)
         self.training = flag("training", training)
+        self.rows = rows
         self._rows = [_Row() for _ in range(rows)]
         self._generators = [np.random.default_rng(row) for row in range(rows)]
         self._active: list[str] = []
         self._caller = Caller()
         self._unpaid_resets = 0
+        self._closed = False
+        self._share_budget(rows)
         self._blank = {"env_reward": 0.0, "learned_reward": 0.0}
         for name, reward in self.rewards.items():
             keys = [f"reward/{name}/{key}" for key in ("score", "scored", *reward.extras)]
@@ -66,6 +73,12 @@ class Engine:
     @property
     def needs(self) -> dict[str, Needs]:
         return {name: reward.needs for name, reward in self.rewards.items()}
+
+    @property
+    def pays_late(self) -> bool:
+        """Whether a step's reward can be paid on a later step."""
+        sums = any(needs.frames is None and needs.every > 1 for needs in self.needs.values())
+        return self.training and (sums or self.lag > 0)
 
     def blank_info(self) -> Info:
         """The keys that every step has, with nothing paid."""
@@ -138,6 +151,12 @@ class Engine:
 
     def close(self) -> None:
         self._caller.close()
+        self._share_budget(0 if self._closed else -self.rows)
+        self._closed = True
+
+    def _share_budget(self, rows: int) -> None:
+        for reward in self.rewards.values():
+            _SHARERS[reward] = _SHARERS.get(reward, 0) + rows
 
     def _open_tracks(self, index: int, moment: Moment) -> None:
         for name, first in moment.samples.items():
@@ -147,6 +166,7 @@ class Engine:
     def _advance(self, reward: Reward, moments: Mapping[int, Moment]) -> set[int]:
         """Files the new samples, and calls the model for the rows that are due. Returns those."""
         due, full = {}, []
+        budget = FRAME_BUDGET / max(self.rows, _SHARERS.get(reward, 0))
         for index, moment in moments.items():
             row = self._rows[index]
             track = row.tracks[reward.name]
@@ -155,7 +175,7 @@ class Engine:
             track.samples.append(sample)
             if moment.step % reward.needs.every == 0 or not row.running:
                 due[index] = (track, moment.terminated, moment.truncated)
-            elif track.held_bytes() * len(self._rows) >= FRAME_BUDGET:
+            elif track.held_bytes() >= budget:
                 full.append((track, False, False))
         self._call(reward, full)
         self._call(reward, list(due.values()), background=self.lag > 0)

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import gymnasium as gym
-
 from rewardwrap.rewards import RewardLike
 from rewardwrap.scoring.engine import Engine
 from rewardwrap.shells import sharing
+from rewardwrap.simulators.adapters import reset_needed
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
-from rewardwrap.wrappers.capture import Moment, Observer
-from rewardwrap.wrappers.frames import Frames, frames_of
+from rewardwrap.wrappers.capture import Moment
+from rewardwrap.wrappers.reporting import NOT_FROM_GOALS, observed
 
 
 class LearnedReward(Wrapper):
@@ -35,35 +34,26 @@ class LearnedReward(Wrapper):
         settings: dict[str, Any] = {"env_weight": env_weight, "lag": lag, "training": training}
         self.engine = Engine(sharing.acquire(self, reward, share), **settings)
         try:
-            views = [needs.view for needs in self.engine.needs.values() if needs.view is not None]
-            if views and frames_of(env) is None:
-                env = Frames(env)
-            frames: Any = frames_of(env)
-            for view in views:
-                frames.reserve(view)
+            env, self._observer = observed(env, self.engine.needs)
         except BaseException:
             sharing.release(self)
             raise
         super().__init__(env, reward=reward, share=share, **settings)
-        self._observer = Observer(self.engine.needs, frames and frames.frame)
-        self._ended = True
         if training:
-            self.refuse_relabelling("it comes from frames, not from two goals")
+            self.refuse_relabelling(NOT_FROM_GOALS)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self.engine.prepare(self._watch)
         observation, info = self.env.reset(seed=seed, options=options)
         self.engine.begin(0, self._observer.reset(info, seed, options))
-        self._ended = False
         return observation, info
 
     def step(self, action: Any) -> Step:
-        if self._ended:
-            raise gym.error.ResetNeeded("Call reset() before step(), and after an episode ends.")
+        if not self._observer.running:
+            raise reset_needed()
         self.engine.prepare(self._watch)
         observation, env_reward, terminated, truncated, info = self.env.step(action)
         moment = self._observer.step(action, terminated, truncated, info)
-        self._ended = moment.terminated or moment.truncated
         reward, paid = self.engine.step({0: moment}, {0: float(env_reward)})[0]
         return observation, reward, moment.terminated, moment.truncated, {**info, **paid}
 

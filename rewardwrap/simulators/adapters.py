@@ -25,6 +25,10 @@ def layers(env: Any) -> Iterator[Any]:
         env = next((found for found in inner if hasattr(found, "step")), None)
 
 
+def reset_needed() -> Exception:
+    return gym.error.ResetNeeded("Call reset() before step(), and after an episode ends.")
+
+
 class FromDmEnv(gym.Env[Any, Any]):
     """A dm_env environment as a gymnasium env.
 
@@ -63,7 +67,7 @@ class FromDmEnv(gym.Env[Any, Any]):
 
     def step(self, action: Any) -> Step:
         if self._ended:
-            raise gym.error.ResetNeeded("Call reset() before step(), and after an episode ends.")
+            raise reset_needed()
         step = self.env.step(fit_spec(self._action_spec, action))
         self._ended = bool(step.last())
         reward = 0.0 if step.reward is None else float(np.asarray(step.reward).item())

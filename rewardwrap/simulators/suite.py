@@ -1,8 +1,10 @@
 """dm_control's tasks by name. The names are listed here so that importing it can wait."""
 
+from pathlib import Path
 from typing import Any
 
 from rewardwrap.checks import require
+from rewardwrap.media.files import PathLike
 from rewardwrap.simulators import gl
 
 TASKS = {
@@ -40,12 +42,30 @@ def default_camera(domain: str) -> int:
     return 2 if domain == "quadruped" else 0
 
 
-def load(domain: str, task: str, **task_kwargs: Any) -> Any:
+def load(domain: str, task: str, xml: PathLike | None = None, **task_kwargs: Any) -> Any:
+    """Loads a task. `xml` is a MuJoCo model to use in place of its own."""
     gl.choose_backend()
     suite = require("dm_control.suite", "dm-control")
-    if domain == "lqr" and "random" not in task_kwargs:
-        # LQR draws its springs while loading, and one id has to mean one model.
-        env = suite.load(domain, task, task_kwargs={**task_kwargs, "random": 0})
+    # LQR draws its springs while loading, and one id has to mean one model.
+    fixed = {"random": 0} if domain == "lqr" and task_kwargs.get("random") is None else {}
+    env = suite.load(domain, task, task_kwargs={**task_kwargs, **fixed})
+    if fixed:
         env.task.random.seed()
-        return env
-    return suite.load(domain, task, task_kwargs=task_kwargs)
+    if xml is not None:
+        _replace_model(env, Path(xml))
+    return env
+
+
+def _replace_model(env: Any, xml: Path) -> None:
+    """Keeps the task and the length of a control step. The model may include "./common/" files."""
+    import mujoco
+    from dm_control.mujoco.wrapper import MjModel
+    from dm_control.rl.control import compute_n_steps
+    from dm_control.suite.common import ASSETS
+
+    if not xml.is_file():
+        raise FileNotFoundError(f"xml must be a MuJoCo model's file, but there is no {str(xml)!r}.")
+    missing = {name: data for name, data in ASSETS.items() if not (xml.parent / name).exists()}
+    control_step = env.control_timestep()
+    env.physics._reload_from_model(MjModel(mujoco.MjModel.from_xml_path(str(xml), missing)))
+    env._n_sub_steps = compute_n_steps(control_step, env.physics.timestep())

@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardwrap.simulators.adapters import Info, Step
 
-__all__ = ["Env", "Info", "Step", "Wrapper", "plain"]
+__all__ = ["Env", "Info", "Step", "Wrapper", "plain", "refuse_goals"]
 
 Env = gym.Env[Any, Any]
 
@@ -24,7 +24,7 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def refuse_relabelling(self, reason: str) -> None:
         """Hides a goal env's `compute_reward`, with which HER would bypass this wrapper."""
         if self.env.has_wrapper_attr("compute_reward"):
-            self.compute_reward = functools.partial(_refuse, reason)
+            self.compute_reward = functools.partial(refuse_goals, reason)
 
 
 def plain(value: Any) -> Any:
@@ -38,7 +38,7 @@ def plain(value: Any) -> Any:
     return str(value) if isinstance(value, PurePath) else value
 
 
-def _refuse(reason: str, *args: Any, **kwargs: Any) -> NoReturn:
+def refuse_goals(reason: str, *args: Any, **kwargs: Any) -> NoReturn:
     raise NotImplementedError(
         f"compute_reward cannot give the reward that this env pays: {reason}. "
         "Train without hindsight relabelling, or without this option."

@@ -87,16 +87,16 @@ class Observer:
         self._reset_info: dict[str, Info] = {}
         self._start_info: Info = {}
         self._step = 0
-        self._running = False
+        self.running = False
 
     def watch(self, names: Iterable[str]) -> Moment:
         """Sets the rewards to capture for. Those that join mid-episode start from this moment."""
         before, self._watched = self._watched, {name: self._needs[name] for name in names}
-        joining = [name for name in self._watched if name not in before and self._running]
+        joining = [name for name in self._watched if name not in before and self.running]
         return Moment(self._step, {name: self._first(name) for name in joining})
 
     def reset(self, info: Info, seed: int | None, options: Info | None) -> Moment:
-        self._step, self._running = 0, True
+        self._step, self.running = 0, True
         if any(needs.probe for needs in self._needs.values()):
             self._start_info = copy.deepcopy(info)
         given = {**info, **(options or {})}
@@ -114,10 +114,10 @@ class Observer:
             if needs.probe and needs.probe(self._start_info, info)
         }
         terminated = terminated or any(self._needs[name].probe_ends for name in passed)
-        self._running = not (terminated or truncated)
+        self.running = not (terminated or truncated)
         samples = {}
         for name, needs in self._watched.items():
-            if needs.samples(self._step) or not self._running:
+            if needs.samples(self._step) or not self.running:
                 samples[name] = Sample(
                     self._step,
                     None if needs.view is None else self._draw(needs.view),

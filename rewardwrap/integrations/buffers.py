@@ -1,0 +1,141 @@
+"""Keeps Stable-Baselines3's buffers as they would be if every step were paid at once."""
+
+import copy
+import math
+import operator
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.integrations.credit import Ledger
+from rewardwrap.scoring.engine import Engine
+from rewardwrap.wrappers.base import Info
+
+
+class Books:
+    """A ledger for each env of a model. A subclass writes them into one kind of buffer."""
+
+    def __init__(self, model: Any, engines: list[Engine]) -> None:
+        self._model, self._engines = model, engines
+        self._normaliser = model.get_vec_normalize_env()
+        self._rows = [(engine, row) for engine in engines for row in range(engine.rows)]
+        self._ledgers = [Ledger() for _ in self._rows]
+        if len(self._rows) != model.n_envs or not all(engine.training for engine in engines):
+            raise ValueError("Only some of these envs pay a learned reward. Wrap them all alike.")
+
+    def start_rollout(self) -> None:
+        pass
+
+    def step(self, rewards: np.ndarray, infos: list[Info]) -> None:
+        raw = self._normaliser.get_original_reward() if self._normaliser else rewards
+        for (engine, _), ledger, seen, info in zip(
+            self._rows, self._ledgers, raw, infos, strict=True
+        ):
+            paid = info["learned_reward"] + engine.env_weight * info["env_reward"]
+            if not math.isclose(seen, paid, rel_tol=1e-5, abs_tol=1e-6):
+                raise ValueError(
+                    f"A wrapper turned the learned reward {paid:g} into {seen:g}, so its parts "
+                    "cannot be put back on their steps. Use weight=, standardise= or VecNormalize "
+                    "in place of that wrapper, or pay at once with every=1 and lag=0."
+                )
+            ledger.record(paid, info)
+
+    def end_rollout(self, local: dict[str, Any]) -> None:
+        pass
+
+    def end_training(self) -> None:
+        self._flush()
+
+    def _flush(self) -> None:
+        credits = (values for engine in self._engines for values in engine.flush())
+        for ledger, values in zip(self._ledgers, credits, strict=True):
+            if ledger.earned:
+                ledger.credit(values)
+
+    def _take(self) -> np.ndarray:
+        """The oldest step's rewards, which leave the ledgers."""
+        return np.array([ledger.earned.popleft() for ledger in self._ledgers], np.float32)
+
+
+class Rollouts(Books):
+    """On-policy: corrects the rollout when it ends, and computes its advantages again."""
+
+    def start_rollout(self) -> None:
+        self._stored: list[tuple[np.ndarray, np.ndarray]] = []
+        if self._normaliser:
+            self._before = copy.deepcopy((self._normaliser.ret_rms, self._normaliser.returns))
+
+    def step(self, rewards: np.ndarray, infos: list[Info]) -> None:
+        super().step(rewards, infos)
+        self._stored.append((rewards.copy(), np.array(["env_return" in info for info in infos])))
+
+    def end_rollout(self, local: dict[str, Any]) -> None:
+        self._flush()
+        buffer = self._model.rollout_buffer
+        if self._normaliser:
+            self._normaliser.ret_rms, self._normaliser.returns = self._before
+        for index, (stored, dones) in enumerate(self._stored):
+            bootstrap = buffer.rewards[index] - stored  # What was added for a timeout.
+            buffer.rewards[index] = self._normalised(self._take(), dones) + bootstrap
+        buffer.compute_returns_and_advantage(last_values=local["values"], dones=local["dones"])
+
+    def _normalised(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
+        """Takes `VecNormalize` through a step again, so that its statistics never see the sums."""
+        if not (normaliser := self._normaliser):
+            return rewards
+        if normaliser.training:
+            normaliser._update_reward(rewards)
+        normaliser.returns[dones] = 0
+        return normaliser.normalize_reward(rewards)
+
+
+class Replay(Books):
+    """Off-policy: a transition reaches the replay buffer only once its reward is known."""
+
+    def __init__(self, model: Any, engines: list[Engine]) -> None:
+        super().__init__(model, engines)
+        self._buffer = model.replay_buffer
+        if isinstance(self._buffer, _Gate):  # An earlier `learn` was interrupted.
+            self._buffer = self._buffer.buffer
+        self._held: deque[tuple[Any, ...]] = deque()
+        model.replay_buffer = _Gate(self._buffer, self._add)
+
+    def end_rollout(self, local: dict[str, Any]) -> None:
+        if self._buffer.size() == 0 and self._model.num_timesteps > self._model.learning_starts:
+            self._flush()  # The first update needs something to sample.
+            self._release()
+
+    def end_training(self) -> None:
+        self._flush()
+        self._release()
+        self._model.replay_buffer = self._buffer
+
+    def _add(
+        self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any
+    ) -> None:
+        if len(self._held) == len(self._ledgers[0].earned):  # `learn` is running without us.
+            self._buffer.add(obs, next_obs, action, reward, done, infos)
+            return
+        self._held.append((*copy.deepcopy((obs, next_obs, action, done)), infos))
+        self._release()
+
+    def _release(self) -> None:
+        waiting = max(engine.uncredited(row) for engine, row in self._rows)
+        while len(self._held) > waiting:
+            *transition, done, infos = self._held.popleft()
+            self._buffer.add(*transition, self._take(), done, infos)
+
+
+class _Gate:
+    """Stands for a replay buffer in all but `add`, and is saved as that buffer."""
+
+    def __init__(self, buffer: Any, add: Callable[..., None]) -> None:
+        self.buffer, self.add = buffer, add
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.buffer, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.itemgetter(0), ([self.buffer],)

@@ -1,0 +1,151 @@
+"""DrQ-v2's environments. In its train.py: `from rewardwrap.integrations import drq as dmc`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import dm_env
+import numpy as np
+
+from rewardwrap.checks import choice, require
+from rewardwrap.integrations.credit import Ledger
+from rewardwrap.media.files import PathLike
+from rewardwrap.options import Options
+from rewardwrap.shells.controls import engines
+from rewardwrap.simulators import gl, suite
+from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
+from rewardwrap.stack import as_gymnasium, single
+from rewardwrap.wrappers.actions import ActionDtype
+from rewardwrap.wrappers.base import Env
+
+
+class ExtendedTimeStep(NamedTuple):
+    """A time step with the action that led to it. Its fields can also be indexed by name."""
+
+    step_type: dm_env.StepType
+    reward: float
+    discount: float
+    observation: Any
+    action: np.ndarray
+
+    def first(self) -> bool:
+        return self.step_type.first()
+
+    def mid(self) -> bool:
+        return self.step_type.mid()
+
+    def last(self) -> bool:
+        return self.step_type.last()
+
+    def __getitem__(self, key: Any) -> Any:
+        return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
+
+
+class Extended(ToDmEnv):
+    """Gives extended time steps. FIRST has a zero action, reward 0 and discount 1."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._pays_late = any(engine.pays_late for engine in engines(env))
+        self._ledger = Ledger()
+
+    @property
+    def earned(self) -> list[float]:
+        """What each step of the current episode has earned. It is final at LAST."""
+        return list(self._ledger.earned)
+
+    def reset(self) -> ExtendedTimeStep:
+        step, spec = super().reset(), self.action_spec()
+        self._ledger = Ledger()
+        nothing = np.zeros(spec.shape, spec.dtype)
+        return ExtendedTimeStep(step.step_type, 0.0, 1.0, step.observation, nothing)
+
+    def step(self, action: Any) -> ExtendedTimeStep:
+        if self._ended:
+            return self.reset()
+        spec = self.action_spec()
+        action = np.array(action, spec.dtype).reshape(spec.shape)
+        step = super().step(action)
+        reward, discount = step.reward.item(), step.discount.item()
+        if self._pays_late:
+            self._ledger.record(reward, self.info)
+        else:
+            self._ledger.earned.append(reward)
+        return ExtendedTimeStep(step.step_type, reward, discount, step.observation, action)
+
+
+def make(
+    name: str,
+    frame_stack: int = 3,
+    action_repeat: int = 2,
+    seed: int | None = None,
+    *,
+    xml: PathLike | None = None,
+    **options: Any,
+) -> Extended:
+    """Makes a task as DrQ-v2's `dmc.make` does, and takes the options of `rw.wrap` as well.
+
+    Args:
+        name: "<domain>_<task>" of dm_control's suite, or a manipulation task such as "reach_duplo".
+        xml: A MuJoCo model to use in place of the suite task's own.
+    """
+    tasks = {f"{d}_{task}": (d, task) for d, names in suite.TASKS.items() for task in names}
+    tasks["cup_catch"] = tasks["ball_in_cup_catch"]
+    if name in tasks:
+        env = suite.load(*tasks[name], xml=xml, random=seed)
+        picture = {"camera": suite.default_camera(tasks[name][0])}
+    else:
+        gl.choose_backend()
+        manipulation = require("dm_control.manipulation", "dm-control")
+        seeing = [
+            task.removesuffix("_vision") for task in manipulation.get_environments_by_tag("vision")
+        ]
+        choice("task", name, [*tasks, *seeing])
+        if xml is not None:
+            raise ValueError(
+                f"xml= is for suite tasks. {name} builds a new model for each episode."
+            )
+        env = manipulation.load(f"{name}_vision", seed=seed)
+        picture = {} if "camera" in options else {"frames_from": "front_close"}  # type: ignore[dict-item]
+    return wrap(env, frame_stack, action_repeat, seed, **{**picture, **options})
+
+
+def wrap(
+    env: Any, frame_stack: int = 3, action_repeat: int = 2, seed: int | None = None, **options: Any
+) -> Extended:
+    """Gives any dm_env or gymnasium env DrQ-v2's interface: 84 px, and actions in [-1, 1]."""
+    given = {"frame_stack": frame_stack, "action_repeat": action_repeat, "seed": seed, **options}
+    chosen = Options.of({"pixels": 84, "action_scale": True, **given})
+    inner = as_gymnasium(env)
+    if chosen.pixels is None and chosen.frames_from is None and isinstance(inner, FromDmEnv):
+        inner = FromDmEnv(inner.env, flatten=True)  # The replay buffer stores single arrays.
+    return Extended(single(inner if chosen.action_scale else ActionDtype(inner), chosen))
+
+
+def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[ExtendedTimeStep]:
+    """The episode that `env` has just ended, FIRST to LAST, with each reward on its own step."""
+    earned = [0.0, *env.earned]
+    if len(episode) != len(earned) or not episode[-1].last():
+        raise ValueError(
+            f"relabel takes a whole episode, before the next reset. It got {len(episode)} time "
+            f"steps, and the env's current episode has {len(earned)}."
+        )
+    return [step._replace(reward=reward) for step, reward in zip(episode, earned, strict=True)]
+
+
+class Relabelled:
+    """Stands in front of DrQ-v2's replay storage, and relabels each episode on its way in."""
+
+    def __init__(self, storage: Any, env: Extended) -> None:
+        self._storage, self._env = storage, env
+        self._episode: list[ExtendedTimeStep] = []
+
+    def add(self, step: ExtendedTimeStep) -> None:
+        if step.first():
+            self._episode = []
+        self._episode.append(step)
+        if step.last():
+            for relabelled in relabel(self._episode, self._env):
+                self._storage.add(relabelled)
+
+    def __len__(self) -> int:
+        return len(self._storage)
