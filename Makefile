@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 0
+SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 
-.PHONY: demo test test-slow check format bench
+.PHONY: demo test test-slow test-robots check format bench
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -18,6 +19,16 @@ test: .venv/ready
 
 test-slow: .venv/ready
 	$(BIN)/pytest -m slow
+
+# Meta-World pins an older MuJoCo than dm_control allows. All else is borrowed from .venv.
+.venv-robots/ready: | .venv/ready
+	$(PYTHON) -m venv .venv-robots
+	$(BIN)/python -c '$(SITE)' > "$$(.venv-robots/bin/python -c '$(SITE)')/borrowed.pth"
+	.venv-robots/bin/pip install --quiet --no-warn-conflicts 'metaworld==3.1.2' 'gymnasium-robotics==1.4.2'
+	@touch $@
+
+test-robots: .venv-robots/ready
+	.venv-robots/bin/python -m pytest tests/robots.py
 
 check: .venv/ready
 	$(BIN)/ruff check .

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rewardwrap.checks import choice
@@ -19,6 +20,7 @@ from rewardwrap.stack import several, single
 from rewardwrap.wrappers.base import Env, plain
 
 _DRQ = {"action_repeat": 2, "pixels": 84, "frame_stack": 3}
+_METAWORLD = "Meta-World/MT1"
 _ENTRY_POINT = f"{__name__}:create"
 
 
@@ -109,7 +111,13 @@ def base_env(
         return FromDmEnv(suite.load(*base, **arguments), flatten=True)
     if render_mode is not None or _can_render(base):
         arguments.setdefault("render_mode", render_mode or "rgb_array")
-    return gym.make(base, **arguments)
+    if "seed" in arguments or (_spec(base) if isinstance(base, str) else base).id != _METAWORLD:
+        return gym.make(base, **arguments)
+    # It draws its 50 goals while loading, and one id has to mean one set of goals.
+    env = gym.make(base, seed=0, **arguments)
+    env.unwrapped.np_random = np.random.default_rng()
+    env.action_space.seed()
+    return env
 
 
 def register_suite() -> None:

@@ -20,7 +20,7 @@ from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.wrappers.actions import ActionRepeat, ActionScale
 from rewardwrap.wrappers.base import Env
 from rewardwrap.wrappers.capture import Needs
-from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed
+from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed, MetaWorldSeed, is_metaworld
 from rewardwrap.wrappers.frames import Frames, Pixels
 from rewardwrap.wrappers.observations import FrameStack, Lab
 from rewardwrap.wrappers.reporting import Report
@@ -80,6 +80,8 @@ def several(
 def per_env(env: Env, options: Options) -> Env:
     """The half of the stack that each env has to itself, from the simulator outwards."""
     _refuse_second_reward(env, options)
+    if is_metaworld(env.unwrapped):
+        env = MetaWorldSeed(env)
     if options.action_scale:
         env = ActionScale(env)
     if options.action_repeat > 1:

@@ -156,9 +156,10 @@ def episodes_of(envs, steps):
     envs.reset(seed=0)
     episodes = [[[]] for _ in range(envs.num_envs)]
     ended = np.zeros(envs.num_envs, bool)
+    actions = np.zeros(envs.action_space.shape, envs.action_space.dtype)
     for _ in range(steps):
         is_filler = ended & (mode is gym.vector.AutoresetMode.NEXT_STEP)
-        _, rewards, terminated, truncated, _ = envs.step(np.zeros(envs.action_space.shape))
+        _, rewards, terminated, truncated, _ = envs.step(actions)
         ended = terminated | truncated
         assert not rewards[is_filler].any()
         for row in np.flatnonzero(~is_filler):

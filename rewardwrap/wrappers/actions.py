@@ -33,9 +33,11 @@ class ActionRepeat(Wrapper):
         for _ in range(self.repeat):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += discount * float(reward)
-            discount *= info.get("discount", 1.0)
-            steps += info.get("sim_steps", 1)
-            merged.update(info)
+            steps += 1
+            if info:
+                discount *= info.get("discount", 1.0)
+                steps += info.get("sim_steps", 1) - 1
+                merged |= info
             if terminated or truncated:
                 break
         if "discount" in merged:

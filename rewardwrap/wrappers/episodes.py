@@ -12,6 +12,11 @@ from rewardwrap.simulators.adapters import FromDmEnv, layers
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 
+def is_metaworld(env: Any) -> bool:
+    """Whether this is one of Meta-World's simulators, or a subclass of one."""
+    return any(cls.__module__ == "metaworld.sawyer_xyz_env" for cls in type(env).__mro__)
+
+
 class EpisodeLength(Wrapper):
     """Truncates episodes after `length` agent steps, in place of the env's own time limit.
 
@@ -31,7 +36,7 @@ class EpisodeLength(Wrapper):
                 layer.length = sys.maxsize
             elif isinstance(layer, FromDmEnv):
                 layer.lift_time_limit()
-            elif type(layer).__module__.startswith("metaworld.") and not hasattr(layer, "env"):
+            elif is_metaworld(layer):
                 layer.max_path_length = sys.maxsize
 
     @property
@@ -67,4 +72,16 @@ class FirstSeed(Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         seed, self._seed = self._seed if seed is None else seed, None
+        return self.env.reset(seed=seed, options=options)
+
+
+class MetaWorldSeed(Wrapper):
+    """Makes Meta-World heed `reset(seed=)`, and keeps it off NumPy's global generator."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        vars(env.unwrapped)["seeded_rand_vec"] = True
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        gym.Env.reset(self.unwrapped, seed=seed)  # Its own wrappers draw the task before it resets.
         return self.env.reset(seed=seed, options=options)

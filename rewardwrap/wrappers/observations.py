@@ -1,7 +1,7 @@
 """Wrappers that reshape observations: frame stacking and Lab colour."""
 
-from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,34 +40,40 @@ def _channels_first(image: np.ndarray) -> np.ndarray:
 
 
 class _History:
-    """The latest values of one leaf of the observation, each with a leading axis to join on."""
+    """The latest values of one leaf of the observation, in a ring."""
 
     def __init__(self, space: Any, length: int, zeros: bool) -> None:
-        self._is_image, self._dtype, self._zeros = _is_image(space), space.dtype, zeros
-        self._length = length
-        self._values: deque[np.ndarray] = deque(maxlen=length)
+        if space.shape is None:
+            raise ValueError(f"frame_stack cannot stack {space}. Remove it from the observation.")
+        self._zeros, self._length, self._newest = zeros, length, 0
+        self._is_image = _is_image(space)
+        shape = _channels_first(space.low).shape if self._is_image else space.shape
+        self._turns = self._is_image and (space.shape != shape or channels_last(shape))
+        self._ring = np.zeros((length, *shape), space.dtype)
+        self._orders = [np.roll(np.arange(length), -1 - newest) for newest in range(length)]
+        self._joined = (length * shape[0], *shape[1:]) if self._is_image else self._ring.shape
         if isinstance(space, spaces.Box):
-            low, high = (np.concatenate([self._own(b)] * length) for b in (space.low, space.high))
+            low, high = (self._filled(bound) for bound in (space.low, space.high))
             if zeros:
                 low, high = np.minimum(low, 0), np.maximum(high, 0)
-            self.space: spaces.Space[Any] = spaces.Box(low, high, dtype=self._dtype)
-        elif space.shape is not None:
-            self.space = batch_space(space, length)
+            self.space: spaces.Space[Any] = spaces.Box(low, high, dtype=space.dtype)
         else:
-            raise ValueError(f"frame_stack cannot stack {space}. Remove it from the observation.")
+            self.space = batch_space(space, length)
 
     def start(self, value: Any) -> np.ndarray:
-        first = self._own(value)
-        self._values.extend([np.zeros_like(first) if self._zeros else first] * self._length)
+        if not self._zeros:
+            return self._filled(value)
+        self._ring[:] = 0
         return self.push(value)
 
     def push(self, value: Any) -> np.ndarray:
-        self._values.append(self._own(value))
-        return np.concatenate(self._values)
+        self._newest = newest = (self._newest + 1) % self._length
+        self._ring[newest] = _channels_first(np.asarray(value)) if self._turns else value
+        stack = self._ring.take(self._orders[newest], 0)
+        return stack.reshape(self._joined) if self._is_image else stack
 
-    def _own(self, value: Any) -> np.ndarray:
-        value = np.asarray(value, self._dtype)
-        return (_channels_first(value) if self._is_image else value[None]).copy()
+    def _filled(self, value: Any) -> np.ndarray:
+        return [self.push(value) for _ in range(self._length)][-1]
 
 
 class FrameStack(Wrapper):
@@ -87,6 +93,8 @@ class FrameStack(Wrapper):
         self._inner = env.observation_space
         self._histories = map_leaves(lambda leaf: _History(leaf, frames, zeros), self._inner)
         self.observation_space = _as_space(self._each(lambda history: history.space))
+        is_leaf = isinstance(self._histories, _History)
+        self._push = self._histories.push if is_leaf else partial(self._each, _History.push)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
@@ -94,11 +102,9 @@ class FrameStack(Wrapper):
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._each(_History.push, observation), float(reward), terminated, truncated, info
+        return self._push(observation), float(reward), terminated, truncated, info
 
     def _each(self, method: Callable[..., Any], *values: Any) -> Any:
-        if isinstance(self._histories, _History):
-            return method(self._histories, *values)
         return map_leaves(lambda _, *leaf: method(*leaf), self._inner, self._histories, *values)
 
 

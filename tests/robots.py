@@ -1,0 +1,86 @@
+"""Meta-World and Fetch, which need an older MuJoCo. `make test-robots` runs this file."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from fakes import episode, episodes_of
+from metaworld.env_dict import ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE
+from stable_baselines3 import SAC, HerReplayBuffer
+
+import rewardwrap as rw
+from rewardwrap.integrations.sb3 import RewardCallback, make_vec_env
+from rewardwrap.rewards import PerFrame
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+REACH = {"id": "metaworld:Meta-World/MT1", "env_kwargs": {"env_name": "reach-v3"}}
+FETCH = {"id": "gymnasium_robotics:FetchReach-v4"}
+both = pytest.mark.parametrize("task", [REACH, FETCH], ids=["metaworld", "fetch"])
+
+
+def brightness(every=1):
+    return PerFrame(lambda frames: frames.mean(axis=(1, 2, 3)), every, size=32)
+
+
+@both
+def test_a_seed_places_the_objects_whatever_the_global_generator_holds(task):
+    starts = []
+    for global_seed, seed in [(0, 1), (1, 1), (1, 2)]:
+        np.random.seed(global_seed)
+        with rw.make(**task, seed=seed) as env:
+            flat = gym.wrappers.FlattenObservation(env)
+            starts.append([flat.reset()[0] for _ in range(2)])
+    np.testing.assert_array_equal(starts[0], starts[1])
+    assert not np.array_equal(starts[0], starts[2])
+
+
+def test_metaworlds_free_placement_follows_the_seed_too():
+    inner = ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE["push-v3-goal-observable"](seed=0)
+    inner._freeze_rand_vec = False
+    env = rw.wrap(inner)
+    first, second, third = (env.reset(seed=seed)[0] for seed in (1, 1, 2))
+    np.testing.assert_array_equal(first, second)
+    assert not np.array_equal(first, third)
+
+
+def test_metaworld_runs_past_its_own_limit():
+    with rw.make(**REACH, action_repeat=10, episode_length=52) as env:
+        assert sum(info["sim_steps"] for info in episode(env)[1]) == 520
+
+
+def test_two_robots_in_one_process_keep_their_own_frames():
+    envs = [rw.make(**task, pixels=32, quality="fast") for task in (REACH, FETCH)]
+    first = [env.reset(seed=0)[0] for env in envs]
+    assert all(frame.std() > 5 for frame in first)
+    np.testing.assert_array_equal([env.reset(seed=0)[0] for env in envs], first)
+    envs.pop().close()
+    np.testing.assert_array_equal(envs[0].reset(seed=0)[0], first[0])
+
+
+def test_a_rewards_camera_is_its_own():
+    seen = []
+    reward = PerFrame(lambda frames: [seen.append(frames[0]) or 0], size=32, camera="corner")
+    with rw.make(**REACH, pixels=32, camera="topview", reward=reward, quality="draft") as env:
+        env.reset(seed=0)
+        assert not np.array_equal(env.step(np.zeros(4))[0].transpose(1, 2, 0), seen[0])
+
+
+@both
+def test_workers_pay_what_a_single_env_pays(task):
+    options = {"episode_length": 3, "quality": "draft", "reward": brightness(2)}
+    with rw.make(**task, **options) as env:
+        expected = episode(env, seed=0, action=np.zeros(4))[0]
+    envs = rw.make_vec(**task, mode="async", autoreset_mode="same_step", **options)
+    assert episodes_of(envs, 3) == [[expected]]
+    assert expected[0] == 0 < expected[1]
+    envs.close()
+
+
+def test_success_is_logged_and_her_refuses_a_learned_reward():
+    options = {"episode_length": 3, "quality": "draft", "reward": brightness(2)}
+    settings = {"buffer_size": 100, "learning_starts": 6, "batch_size": 8}
+    env = make_vec_env(REACH["id"], env_kwargs=REACH["env_kwargs"], **options)
+    agent = SAC("MlpPolicy", env, **settings).learn(9, RewardCallback())
+    assert list(agent.ep_success_buffer) == [False] * 3
+    env = make_vec_env(FETCH["id"], **options)
+    with pytest.raises(NotImplementedError, match="compute_reward cannot"):
+        SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, **settings).learn(9)
