@@ -8,11 +8,14 @@ from rewardwrap.checks import choice, keywords, whole
 from rewardwrap.encoders import hub
 from rewardwrap.encoders.base import Encoder, Runtime
 from rewardwrap.encoders.clips import VideoPrism, XClip
+from rewardwrap.encoders.cogvideox import CogVideoX
 from rewardwrap.encoders.custom import Custom, Pixels
 from rewardwrap.encoders.images import Clip, Dino, Siglip
+from rewardwrap.encoders.internvideo2 import InternVideo2
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.s3d import S3D
 
-__all__ = ["Encoder", "EncoderLike", "load"]
+__all__ = ["Encoder", "EncoderLike", "load", "of_images"]
 
 EncoderLike = str | os.PathLike[str] | Mapping[str, Any] | Encoder | Callable[..., Any]
 
@@ -34,7 +37,7 @@ FAMILIES = {
     "videoprism": VideoPrism,
 }
 """By the `model_type` in a model's config."""
-OTHERS = {"pixels": Pixels}
+OTHERS = {"s3d": S3D, "internvideo2": InternVideo2, "cogvideox": CogVideoX, "pixels": Pixels}
 """Those that transformers does not have."""
 
 
@@ -53,6 +56,14 @@ def load(
         choice(f"{family.__name__} option", key, ["model", *keywords(family)])
     runtime = Runtime(Placement(device, precision), whole("batch_size", batch_size))
     return family(*source, runtime, **options)
+
+
+def of_images(encoder: EncoderLike, **options: Any) -> Encoder:
+    """As `load`, for a reward that looks at one frame at a time."""
+    loaded = load(encoder, **options)
+    if loaded.frames != 1:
+        raise ValueError('This reward compares single frames. Use a model such as "dinov2".')
+    return loaded
 
 
 def _family(model: Any) -> tuple[Any, ...]:

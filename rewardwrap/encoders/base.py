@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -42,6 +42,12 @@ class Encoder:
         """Clips (B, D), and the text as each clip is to be compared with it, (B, N, D)."""
         return self.embed(clips), text.expand(len(clips), -1, -1)
 
+    def reading_text(self) -> Self:
+        """Itself, if it has a text tower."""
+        if not self.reads_text:
+            raise ValueError('This encoder reads no text. Use "siglip", or give an image as goal.')
+        return self
+
     def check(self, frames: int, size: Size) -> None:
         """Raises if it cannot take clips of this length and size whole."""
 
@@ -50,6 +56,12 @@ class Encoder:
         size = wanted.size or self.size
         self.check(frames or self.frames, size)
         return wanted._replace(size=size, crop=self.crop)
+
+
+def middle(pixels: Tensor, size: Size) -> Tensor:
+    """The centre of (..., H, W)."""
+    top, left = (pixels.shape[-2] - size[0]) // 2, (pixels.shape[-1] - size[1]) // 2
+    return pixels[..., top : top + size[0], left : left + size[1]]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rewardwrap.checks import Size, require
-from rewardwrap.encoders.base import Frozen, Runtime
+from rewardwrap.encoders.base import Frozen, Runtime, middle
 from rewardwrap.encoders.loading import frozen
 
 
@@ -43,12 +43,7 @@ class HubEncoder(Frozen):
 
     def centre(self, pixels: Tensor) -> Tensor:
         """Cuts as the processor does. At a size that the user chose, the whole frame is kept."""
-        if pixels.shape[-2:] != self.size:
-            return pixels
-        top, left = (
-            (outer - inner) // 2 for outer, inner in zip(self.size, self.inner, strict=True)
-        )
-        return pixels[..., top : top + self.inner[0], left : left + self.inner[1]]
+        return middle(pixels, self.inner) if pixels.shape[-2:] == self.size else pixels
 
 
 class HubTextEncoder(HubEncoder):
@@ -79,9 +74,21 @@ def check_lengths(texts: Sequence[str], ids: Sequence[Sequence[int]], limit: int
             )
 
 
+def file(source: str, name: str) -> Path:
+    """A file of a folder or of a hub repository, which is downloaded if need be."""
+    return Path(require("transformers.utils", "models").cached_file(source, name))
+
+
 @functools.cache
 def config(source: str) -> Any:
-    return require("transformers", "models").AutoConfig.from_pretrained(source)
+    try:
+        return require("transformers", "models").AutoConfig.from_pretrained(source)
+    except (OSError, ValueError) as error:
+        error.add_note(
+            f"{source} was read as a transformers model. The files of S3D, InternVideo2 and "
+            'CogVideoX are given as encoder={"model": "s3d", "weights": path}, and so on.'
+        )
+        raise
 
 
 @functools.cache

@@ -3,28 +3,43 @@
 import functools
 import threading
 from collections.abc import Callable, Hashable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.networks.checkpoints import Checkpoint
 
 _loading = threading.Lock()
 
 
 def frozen(build: Callable[..., nn.Module], placement: Placement, *arguments: Hashable) -> Any:
-    """The model that `build(*arguments)` returns, in its place and ready to run."""
+    """The model that `build(*arguments)` returns, in its place and ready to run.
+
+    `build` must draw no random numbers, or loading would move the agent's seed.
+    """
     with _loading:
         return _frozen(build, *placement.resolve(), *arguments)
+
+
+def from_checkpoint(
+    build: Callable[..., nn.Module], placement: Placement, path: Path, *arguments: Hashable
+) -> Any:
+    """As `frozen`, for a `build` that takes the `Checkpoint` at `path` first."""
+    return frozen(_read_and_build, placement, build, path, *arguments)
+
+
+def _read_and_build(build: Callable[..., nn.Module], path: Path, *arguments: Any) -> nn.Module:
+    return build(Checkpoint.read(path), *arguments)
 
 
 @functools.cache
 def _frozen(
     build: Callable[..., nn.Module], device: torch.device, dtype: torch.dtype, *arguments: Hashable
 ) -> nn.Module:
-    with torch.random.fork_rng(devices=[]):  # Building a model must not move the agent's seed.
-        model = build(*arguments)
+    model = build(*arguments)
     for parameter in model.parameters():  # Buffers, such as rotary frequencies, keep their bits.
         parameter.data = parameter.data.to(dtype)
     return model.to(device).eval().requires_grad_(False)

@@ -16,6 +16,9 @@ TYPES = {
     "progress": "Progress",
     "similarity": "Similarity",
     "tracking": "Tracking",
+    "success": "Success",
+    "forward_backward": "ForwardBackward",
+    "robometer": "Robometer",
 }
 """A spec's "type" is the name of a module here, and this is the name of the class in it."""
 

@@ -117,8 +117,8 @@ class Similarity(Judged):
         return [clip[spread(len(clip), self._frames)] for clip in clips]
 
     def _check_form(self) -> None:
-        if self._form == "text" and not self.encoder.reads_text:
-            raise ValueError('This encoder reads no text. Use "siglip" or "xclip", or give image=.')
+        if self._form == "text":
+            self.encoder.reading_text()
         if self._form == "video" and self._frames == 1:
             raise ValueError(
                 "One frame cannot be compared with a video. Pass it as image= to aim for its last "

@@ -94,11 +94,9 @@ class Tracking(Reward):
             if "every" in options:
                 raise ValueError(f"{align=} scores a whole episode at its end. Leave out every=.")
             self.declare(every=_NEVER)
-        self.encoder = encoders.load(
+        self.encoder = encoders.of_images(
             encoder, device=device, precision=precision, batch_size=batch_size
         )
-        if self.encoder.frames != 1:
-            raise ValueError('tracking compares single frames. Use an encoder such as "dinov2".')
         view = self.encoder.view(self.view)
         self.declare(view=view, first_frame=align in ("orca", "initial", "sequence"))
         sampling = _sampling(align, whole("stride", stride), demo_frames)

@@ -1,0 +1,237 @@
+"""GenReward's frame-level reward (arXiv 2512.00961): how much an action leads to a goal frame."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+
+from rewardwrap import encoders
+from rewardwrap.checks import choice, flag, keywords, positive, whole
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.images import as_frame, resize
+from rewardwrap.media.videos import Videos, find_videos, read_images
+from rewardwrap.rewards.forward_backward.frames import best_match, numbered_frame
+from rewardwrap.rewards.forward_backward.learner import Learner, Training
+from rewardwrap.rewards.goals import Goals, Texts, sentences
+from rewardwrap.scoring.reward import Episode, Reward, State, Window
+
+# A trainer may step its env with gradients off. This turns them on again, from either mode.
+_with_gradients = torch.inference_mode(False)
+
+
+class ForwardBackward(Reward):
+    """Learns where actions lead, and then pays each by the frame that it was taken from.
+
+    It learns about the policy that made its steps, as it has no actor of its own.
+
+    Args:
+        video, image: The goal, or several of which any will do. With `goal_key`, a dict of such.
+        frame: Which frame of the video is the goal. By default the last.
+        text: Or else it is the frame that matches these sentences best, under `text_encoder`.
+        encoder: A model of images; see `encoders.load`.
+        warmup: It pays 0 until it has made this many updates.
+        keep_learning: Otherwise it stops learning when it starts to pay.
+        updates_per_step: With 0, it learns only from what `train` is given.
+        num_actions: For a `Discrete` action space, its size.
+        training: Any fields of `Training`.
+    """
+
+    kind = "forward_backward"
+    extras = ("ready",)
+
+    def __init__(
+        self,
+        video: Videos | Mapping[Any, Videos] | None = None,
+        *,
+        image: Videos | Mapping[Any, Videos] | None = None,
+        frame: int | None = None,
+        text: Texts | Mapping[Any, Texts] | None = None,
+        goal_key: str | None = None,
+        encoder: encoders.EncoderLike = "dinov2",
+        text_encoder: encoders.EncoderLike = "siglip",
+        warmup: int = 100_000,
+        keep_learning: bool = False,
+        updates_per_step: float = 1.0,
+        num_actions: int | None = None,
+        training: Mapping[str, Any] | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+        batch_size: int = 16,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if (video is None) == (image is None):
+            raise ValueError("forward_backward needs one goal: video= or image=.")
+        if (frame is not None) + (text is not None) + (image is not None) > 1:
+            raise ValueError("frame= and text= each pick a frame of video=. Give at most one.")
+        for key in training or {}:
+            choice("training setting", key, keywords(Training))
+        self._training, self._placement = Training(**(training or {})), Placement(device)
+        self._warmup = whole("warmup", warmup)
+        self._keep_learning = flag("keep_learning", keep_learning)
+        self._rate = updates_per_step and positive("updates_per_step", updates_per_step)
+        self._num_actions = None if num_actions is None else whole("num_actions", num_actions)
+        runtime: dict[str, Any] = {
+            "device": device,
+            "precision": precision,
+            "batch_size": batch_size,
+        }
+        self.encoder = encoders.of_images(encoder, **runtime)
+        self.declare(view=self.encoder.view(self.view), first_frame=True, actions=True)
+        self._index = -1 if frame is None else frame
+        read = self._read_images if video is None else self._read_videos
+        self._goals = Goals(self, image if video is None else video, goal_key, read)
+        self._texts = None
+        if text is not None:
+            self._reader = encoders.of_images(text_encoder, **runtime).reading_text()
+            self._texts = Goals(
+                self, text, goal_key if isinstance(text, Mapping) else None, sentences
+            )
+        self._embedded: dict[str, np.ndarray] = {}  # Filled in place, so that copies share it.
+        self._learner: Learner | None = None
+
+    @property
+    def updates(self) -> int:
+        return 0 if self._learner is None else self._learner.updates
+
+    def features(self, frames: Any) -> np.ndarray:
+        """uint8 frames of any size, channels first or last, to float32 (N, D)."""
+        sized = [resize(as_frame(frame), self.view.size, self.view.crop) for frame in frames]
+        return self.encoder.embed(np.array(sized)[:, None]).cpu().numpy()
+
+    @_with_gradients
+    def train(
+        self, frames: Any, actions: Any, next_frames: Any, next_actions: Any, terminated: Any
+    ) -> dict[str, float]:
+        """One update on a trainer's batch. Returns the losses, or nothing once it has stopped.
+
+        Args:
+            frames, next_frames: N frames each or, to spare the encoder, their `features`.
+            actions, next_actions: The actions that were taken from those frames.
+            terminated: (N,), whether the task ended at `next_frames`. A time limit does not count.
+        """
+        self.wait()
+        if self.frozen or self._is_done:
+            return {}
+        states, after = (
+            np.asarray(x) if np.ndim(x) == 2 else self.features(x) for x in (frames, next_frames)
+        )
+        moves = self._vectors(actions)
+        parts = [states, moves, after, self._vectors(next_actions), np.reshape(terminated, (-1, 1))]
+        if len(lengths := {len(part) for part in parts}) > 1 or len(states) < 2:
+            raise ValueError(f"A batch needs two or more of each, and as many, got {lengths}.")
+        steps = np.hstack(parts, dtype=np.float32)
+        if not np.isfinite(steps).all():
+            raise ValueError("The batch holds NaN or infinity.")
+        return self._learner_for(states, moves).update(steps)
+
+    @_with_gradients
+    def score(self, windows: list[Window], learn: bool) -> np.ndarray:
+        frames = [
+            ([] if window.episode.memory else [window.episode.first.frame]) + window.frames
+            for window in windows
+        ]
+        embedded = self.features([frame for own in frames for frame in own])
+        parts = np.split(embedded, np.cumsum([len(own) for own in frames])[:-1])
+        values = []
+        for window, states in zip(windows, parts, strict=True):
+            memory, actions = window.episode.memory, self._vectors(window.actions)
+            if "state" in memory:
+                states = np.vstack([memory["state"], states])
+            memory["state"] = states[-1]
+            values.append(self._values(window, states[:-1], actions))
+            for step in _steps(window, states, actions):
+                if learn and self._rate and not self._is_done:
+                    self._learn(self._learner_for(states, actions), step)
+        return np.concatenate(values)
+
+    def state(self, weights_only: bool = False) -> State:
+        return {} if self._learner is None else self._learner.state(weights_only)
+
+    @_with_gradients
+    def load_state(self, state: State) -> None:
+        if not state:
+            self._learner = None
+            return
+        width = self.features(np.zeros((1, 8, 8, 3), np.uint8)).shape[1]
+        if state["sizes"][0] != width:
+            raise ValueError(f"It has {state['sizes'][0]} features, and this encoder {width}.")
+        self._learner = Learner.from_state(state, self._training, self._placement.resolve()[0])
+
+    @property
+    def _is_done(self) -> bool:
+        return self.updates >= self._warmup and not self._keep_learning
+
+    def _values(self, window: Window, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        goals = self._goal(window.episode)  # Even in warm-up, so that a bad goal fails early.
+        if self.updates < self._warmup:
+            window.covers = 0
+            return np.zeros(len(actions))
+        window.extras["ready"] = 1.0
+        return self._learner_for(states, actions).values(states, actions, goals)
+
+    def _learn(self, learner: Learner, step: np.ndarray) -> None:
+        learner.remember(step)
+        if learner.seen >= self._training.batch:
+            for _ in range(int(learner.seen * self._rate) - int((learner.seen - 1) * self._rate)):
+                if not self._is_done:
+                    learner.update()
+        if self._is_done:
+            learner.forget()
+
+    def _learner_for(self, states: np.ndarray, actions: np.ndarray) -> Learner:
+        sizes = (states.shape[1], actions.shape[1])
+        if self._learner is None:
+            self._learner = Learner(*sizes, self._training, self._placement.resolve()[0])
+        if sizes != self._learner.sizes:
+            raise ValueError(
+                f"It learned on (features, actions) of {self._learner.sizes}: {sizes}."
+            )
+        return self._learner
+
+    def _vectors(self, actions: Any) -> np.ndarray:
+        given = np.asarray(actions)
+        if self._num_actions is not None:
+            chosen = given.reshape(len(given), 1) == np.arange(self._num_actions)
+            if not chosen.any(1).all():
+                raise ValueError(f"Actions must be from 0 to {self._num_actions - 1}, got {given}.")
+            return chosen.astype(np.float32)
+        if given.dtype.kind == "O" or (given.dtype.kind in "iu" and given.ndim == 1):
+            raise ValueError(
+                f"Actions must be arrays, got {actions[0]!r}. For Discrete(n), give num_actions=n."
+            )
+        return given.reshape(len(given), -1).astype(np.float32)
+
+    def _read_images(self, goal: Any) -> list[tuple[Any, np.ndarray]]:
+        return [(None, image) for image in read_images(goal, self.view)]
+
+    def _read_videos(self, goal: Any) -> list[tuple[Any, np.ndarray]]:
+        return [(v, numbered_frame(v, self.view, self._index)) for v in find_videos(goal)]
+
+    def _goal(self, episode: Episode) -> np.ndarray:
+        name = self._goals.name(episode)
+        if name not in self._embedded:
+            frames = []
+            for video, frame in self._goals.by_name[name]:
+                if self._texts is not None:
+                    best = best_match(video, self._texts.of(episode), self._reader)
+                    frame = numbered_frame(video, self.view, best)
+                frames.append(frame)
+            self._embedded[name] = self.features(frames)
+        return self._embedded[name]
+
+
+def _steps(window: Window, states: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
+    """The rows for `Learner` that this window completes. Each waits for the action after it.
+
+    So the last step of an episode that is cut off never makes one.
+    """
+    memory = window.episode.memory
+    pairs = [*memory.get("waiting", []), *np.hstack([states[:-1], actions])]
+    memory["waiting"] = pairs[-1:]
+    steps = [np.hstack([pair, after, 0]) for pair, after in itertools.pairwise(pairs)]
+    if window.terminated:
+        steps.append(np.hstack([pairs[-1], states[-1], actions[-1], 1]))
+    return steps

@@ -1,0 +1,135 @@
+"""Pays for the progress that a Robometer server (arXiv 2603.02115) sees in the episode so far."""
+
+import io
+import json
+import urllib.parse
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.checks import choice, positive, require, whole
+from rewardwrap.rewards.goals import Goals, Texts, sentences
+from rewardwrap.rewards.judged import Judged
+from rewardwrap.scoring.reward import Episode
+
+_OUTPUTS = {
+    "progress": ("outputs_progress", "progress_pred"),
+    "success": ("outputs_success", "success_probs"),
+}
+_BUSY = (429, 502, 503, 504)
+_ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray.
+
+
+class Robometer(Judged):
+    """Sends a clip once in `every` steps, and takes the prediction for its last frame.
+
+    Args:
+        url: The server's address, such as "http://localhost:8000". Frames go nowhere else.
+        text: The task, or several wordings whose scores are averaged. With `goal_key`, a dict.
+        output: "progress", or the probability of "success". Both run from 0 to 1.
+        frames: In a clip.
+        window: The steps that a clip looks back over, or "episode".
+        batch_size: The most clips in one request.
+        timeout: Seconds to wait for the server, on each try.
+        retries: Further tries after a time-out, a lost connection or a busy server.
+    """
+
+    kind = "robometer"
+
+    def __init__(
+        self,
+        url: str,
+        text: Texts | Mapping[Any, Texts],
+        *,
+        goal_key: str | None = None,
+        output: str = "progress",
+        frames: int = 8,
+        every: int = 16,
+        window: int | str = "episode",
+        batch_size: int = 16,
+        timeout: float = 120.0,
+        retries: int = 3,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        require("urllib3", "robometer")
+        address = urllib.parse.urlsplit(str(url))
+        if address.scheme not in ("http", "https") or not address.hostname:
+            raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
+        self._url = f"{url.rstrip('/')}/evaluate_batch_npy"
+        self._output = _OUTPUTS[choice("output", output, _OUTPUTS)]
+        self._batch_size = whole("batch_size", batch_size)
+        self._timeout, self._retries = positive("timeout", timeout), whole("retries", retries, 0)
+        self.look_at(whole("frames", frames, minimum=2), whole("every", every), window)
+        self._texts = Goals(self, text, goal_key, sentences)
+
+    def judge(self, clips: np.ndarray, episodes: list[Episode]) -> np.ndarray:
+        texts = [self._texts.of(episode) for episode in episodes]
+        pairs = [(clip, text) for clip, own in zip(clips, texts, strict=True) for text in own]
+        batches = (pairs[i : i + self._batch_size] for i in range(0, len(pairs), self._batch_size))
+        scores = np.concatenate(
+            [
+                self._read(self._post(_form(batch)), (len(batch), clips.shape[1]))
+                for batch in batches
+            ]
+        )
+        counts = np.array([len(own) for own in texts])
+        return np.add.reduceat(scores, counts.cumsum() - counts) / counts
+
+    def _post(self, form: dict[str, Any]) -> bytes:
+        urllib3 = require("urllib3", "robometer")
+        retry = urllib3.Retry(
+            self._retries,
+            allowed_methods=None,
+            status_forcelist=_BUSY,
+            backoff_factor=0.5,
+            backoff_max=10,
+            respect_retry_after_header=False,
+        )
+        try:
+            reply = urllib3.request(
+                "POST", self._url, fields=form, timeout=self._timeout, retries=retry, redirect=False
+            )
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(
+                f"No answer from {self._url} in {self._retries + 1} tries: {error}. Check that the "
+                "server is up, or raise timeout= or retries=."
+            ) from error
+        if reply.status != 200:
+            raise ConnectionError(f"{self._url} answered {reply.status}: {reply.data[:300]!r}")
+        return reply.data
+
+    def _read(self, reply: bytes, shape: tuple[int, int]) -> np.ndarray:
+        section, key = self._output
+        problem = ValueError(
+            f"{self._url} should give {section}.{key}: numbers from 0 to 1 for {shape[0]} clips of "
+            f"{shape[1]} frames. It gave {reply[:300]!r}"
+        )
+        try:
+            values = np.array(json.loads(reply)[section][key])
+        except (ValueError, LookupError, TypeError) as error:
+            raise problem from error
+        is_table = values.shape == shape and values.dtype.kind in "if"
+        if not is_table or not (np.abs(values - 0.5) <= 0.5 + _ROUNDING).all():
+            raise problem
+        return values[:, -1].clip(0, 1)
+
+
+def _form(batch: Sequence[tuple[np.ndarray, str]]) -> dict[str, Any]:
+    """The multipart fields: for each clip, a JSON sample that names an .npy part."""
+    form: dict[str, Any] = {"use_frame_steps": "false"}
+    for index, (clip, text) in enumerate(batch):
+        part, file = f"sample_{index}_trajectory_frames", io.BytesIO()
+        np.save(file, clip)
+        form[part] = (f"{part}.npy", file.getvalue(), "application/octet-stream")
+        trajectory = {
+            "id": str(index),
+            "task": text,
+            "frames": {"__numpy_file__": part},
+            "frames_shape": clip.shape,
+            "metadata": {"subsequence_length": len(clip)},
+            "video_embeddings": None,
+        }
+        form[f"sample_{index}"] = json.dumps({"sample_type": "progress", "trajectory": trajectory})
+    return form

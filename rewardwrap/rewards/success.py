@@ -1,0 +1,124 @@
+"""Pays for success as the env reports it. Nothing is rendered, and no model is loaded."""
+
+import math
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.checks import choice, finite, flag
+from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.wrappers.base import Info
+
+Predicate = Callable[[Info, Info], Any]
+
+
+class Success(Reward):
+    """Pays 1 when a test of the step's info passes. Give one of `key`, `predicate` and `oracle`.
+
+    Args:
+        key: An entry of each step's info.
+        predicate: A function of (the reset's info, the step's info), or "module:function".
+        oracle: CALVIN's task oracle, or "module:object", with `task` or `goal_key`.
+        task: The name of one of the oracle's tasks.
+        goal_key: Or else the entry of the reset's info that names it.
+        threshold: The entry, or what the predicate returns, passes from this value up.
+        pay: "once" in an episode, or on every step "while_true".
+        terminate: Whether passing ends the episode.
+    """
+
+    kind = "success"
+    extras = ("passed",)
+
+    def __init__(
+        self,
+        key: str | None = None,
+        *,
+        predicate: Predicate | str | None = None,
+        oracle: Any = None,
+        task: str | None = None,
+        goal_key: str | None = None,
+        threshold: float = 0.5,
+        pay: str = "once",
+        terminate: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        forms = {"key": key, "predicate": predicate, "oracle": oracle}
+        if len(given := [form for form, value in forms.items() if value is not None]) != 1:
+            raise ValueError(f"success needs one of key=, predicate= and oracle=, got {given}.")
+        if (task is not None) + (goal_key is not None) != (oracle is not None):
+            raise ValueError("oracle= goes with one of task= and goal_key=, and they only with it.")
+        test: Any = _imported(predicate)
+        if key is not None:
+            test = _Entry(key)
+        elif oracle is not None:
+            test = _Oracle(_imported(oracle), task, goal_key)
+        elif not callable(test):
+            raise TypeError(f"predicate must be a function of two infos, got {predicate!r}.")
+        self._once = choice("pay", pay, ("once", "while_true")) == "once"
+        probe = _AtLeast(test, finite("threshold", threshold))
+        self.declare(view=None, probe=probe, probe_ends=flag("terminate", terminate))
+
+    def score(self, windows: list[Window], learn: bool) -> list[float]:
+        values = []
+        for window in windows:
+            memory = window.episode.memory
+            window.extras["passed"] = sum(sample.passed for sample in window.samples)
+            for sample in window.samples:
+                values.append(float(sample.passed and not memory.get("paid")))
+                memory["paid"] = memory.get("paid") or (self._once and sample.passed)
+        return values
+
+
+@dataclass(frozen=True)
+class _AtLeast:
+    test: Predicate
+    threshold: float
+
+    def __call__(self, start: Info, now: Info) -> bool:
+        answer = self.test(start, now)
+        value = np.asarray(answer)
+        if value.size != 1 or value.dtype.kind not in "biuf" or math.isnan(value.item()):
+            raise ValueError(f"Success must be True, False or one number, got {answer!r}.")
+        return bool(value.item() >= self.threshold)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    key: str
+
+    def __call__(self, start: Info, now: Info) -> Any:
+        if self.key not in now:
+            raise KeyError(
+                f"success needs {self.key!r} in each step's info, which has {list(now)}. If the "
+                f"env gives it only at times, use predicate=lambda _, now: now.get({self.key!r}, 0)"
+            )
+        return now[self.key]
+
+
+@dataclass(frozen=True)
+class _Oracle:
+    oracle: Any
+    task: str | None
+    goal_key: str | None
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.oracle, "get_task_info_for_set"):
+            raise TypeError(f"oracle must be a calvin_env.envs.tasks.Tasks, got {self.oracle!r}.")
+        if self.task is not None:
+            choice("task", self.task, self.oracle.tasks)
+
+    def __call__(self, start: Info, now: Info) -> bool:
+        if self.goal_key is not None and self.goal_key not in start:
+            raise KeyError(f"success needs {self.goal_key!r} in the reset's info: {list(start)}.")
+        # The oracle itself answers "no" for ever to a name that it does not know.
+        task = self.task if self.goal_key is None else start[self.goal_key]
+        wanted = {choice("task", task, self.oracle.tasks)}
+        return bool(self.oracle.get_task_info_for_set(start, now, wanted))
+
+
+def _imported(given: Any) -> Any:
+    return pkgutil.resolve_name(given) if isinstance(given, str) else given
