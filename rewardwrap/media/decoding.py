@@ -59,7 +59,7 @@ def is_still(source: Any) -> bool:
 
 def in_memory(video: Any) -> Iterator[Picture]:
     """A colour image is one frame, not a grey video that is three pixels wide or long."""
-    shape = getattr(video, "shape", ())
+    shape: Any = getattr(video, "shape", ())
     is_image = len(shape) == 2 or (len(shape) == 3 and (shape[-1] in (1, 3, 4) or shape[0] == 3))
     frames = [video] if is_image or isinstance(video, Image.Image) else video
     return (functools.partial(_rgb, frame) for frame in frames)
@@ -135,7 +135,7 @@ def _in_video(path: Path) -> Iterator[Picture]:
     import av
 
     with av.open(str(path), metadata_errors="ignore") as container:
-        video = container.streams.best("video")
+        video: Any = container.streams.best("video")
         if video is None or container.format.name == "tty":  # FFmpeg can draw a text file.
             raise ValueError("it holds no video.")
         end = 0.0

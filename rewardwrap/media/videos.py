@@ -27,7 +27,7 @@ def find_videos(source: Any) -> list[Video]:
     if isinstance(source, Recording | Image.Image):
         found = [source]
     elif isinstance(source, str | os.PathLike):
-        found = folders.videos_at(existing(source))
+        found = [*folders.videos_at(existing(source))]
     elif not isinstance(source, Sequence) and not hasattr(source, "shape"):
         raise TypeError(f"A video is a path or an array of frames, got {source!r}.")
     elif len(source) and _is_frames(source):
