@@ -1,4 +1,6 @@
 import re
+import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,3 +21,18 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "ppo.py --steps 400 --num-envs 2 --rollout 200 --epochs 1",
+        "sb3_sac.py --steps 120 --episodes 1",
+        "drq_loop.py --episodes 2 --length 4 --batch-size 4",
+    ],
+    ids=lambda command: command.split()[0],
+)
+def test_the_examples_run(command, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", command.split())
+    runpy.run_path(str(ROOT / "docs" / "examples" / sys.argv[0]), run_name="__main__")
+    assert re.search(r"true return -?\d+\n$", capsys.readouterr().out)
