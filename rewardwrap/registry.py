@@ -17,7 +17,7 @@ from rewardwrap.shells.workers import TIMEOUT
 from rewardwrap.simulators import suite
 from rewardwrap.simulators.adapters import FromDmEnv
 from rewardwrap.stack import several, single
-from rewardwrap.wrappers.base import Env, plain
+from rewardwrap.wrappers.base import Env, VectorEnv, plain
 
 _DRQ = {"action_repeat": 2, "pixels": 84, "frame_stack": 3}
 _METAWORLD = "Meta-World/MT1"
@@ -44,7 +44,7 @@ def make_vec(
     timeout: float = TIMEOUT,
     env_kwargs: dict[str, Any] | None = None,
     **options: Any,
-) -> gym.vector.VectorEnv[Any, Any, Any]:
+) -> VectorEnv:
     """Makes a gymnasium vector env whose rewards are scored together, here. See `Options`.
 
     Args:

@@ -37,7 +37,9 @@ def wrap(env: Any, **options: Any) -> Any:
     if hasattr(type(env), "env_method"):  # Asking SB3 itself would import torch.
         return _existing(importlib.import_module("rewardwrap.shells.sb3"), env, chosen)
     inner = as_gymnasium(env)
-    return single(env, chosen) if inner is env else ToDmEnv(single(inner, chosen))
+    if inner is env:
+        return single(env, chosen)
+    return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(single(inner, chosen))
 
 
 def as_gymnasium(env: Any) -> Env:
@@ -104,15 +106,16 @@ def _existing(shell: ModuleType, env: Any, options: Options) -> Any:
     batch = _batch(options, env.num_envs)
     if batch is not None:
         shell.admit(env, batch)
+    wrap_row = _row_wrapper(options, batch)
     if shell.holds_envs(env):
-        shell.rewrap(env, _row_wrapper(options, batch))
-    elif options.per_env:
+        shell.rewrap(env, wrap_row)
+    elif refused := [name for name in options.per_env if name not in shell.FOLLOWS]:
         raise ValueError(
-            f"{', '.join(options.per_env)} must be applied to each env, and those of "
+            f"{', '.join(refused)} must be applied to each env, and those of "
             f"{type(env.unwrapped).__name__} are out of reach. {shell.REMEDY}"
         )
-    elif batch is not None:
-        shell.follow(env, batch, options.frames_from)
+    elif batch is not None or options.per_env:
+        env = shell.follow(env, wrap_row, batch)
     return shell.around(env, batch, options.seed)
 
 

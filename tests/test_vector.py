@@ -159,6 +159,7 @@ class TorchCounters(gym.vector.VectorEnv):
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012
     num_envs = 2
+    single_action_space = gym.spaces.Box(0, 10, (1,))
     single_observation_space = gym.spaces.Dict(rgb=gym.spaces.Box(0, 255, (8, 8, 3), np.uint8))
 
     def __init__(self, final_key):
@@ -207,6 +208,34 @@ class Stepped(Reward):
 def test_hidden_envs_give_a_reward_their_own_infos_and_flags(mode):
     short, long = episodes_of(rw.wrap(opaque([2, 3], mode, "terminated"), reward=Stepped()), 8)
     assert (short[:2], long[:2]) == ([[1, 12]] * 2, [[1, 2, 13]] * 2)
+
+
+@every_mode
+def test_stand_ins_give_the_observations_and_actions_of_wrapped_envs(mode):
+    options = {"frames_from": "image", "pixels": 4, "frame_stack": 2, "action_scale": True}
+    inner = opaque([2, 3], mode)
+    ours, theirs = rw.wrap(inner, **options), rw.wrap(opaque([2, 3], mode).env, **options)
+    assert ours.observation_space == theirs.observation_space
+    assert ours.action_space == theirs.action_space
+    np.testing.assert_equal(ours.reset(), theirs.reset())
+    for _ in range(7):
+        (*seen, infos), (*expected, their_infos) = ours.step(ZEROS), theirs.step(ZEROS)
+        np.testing.assert_equal(seen, expected)
+        finals = (list(each.get("final_obs", [])) for each in (infos, their_infos))
+        np.testing.assert_equal(*finals)
+        if mode is AutoresetMode.DISABLED and seen[3].any():
+            np.testing.assert_equal(
+                *(e.reset(options={"reset_mask": seen[3]}) for e in (ours, theirs))
+            )
+    assert set(np.ravel(inner.env.envs[0].unwrapped.actions)) == {1}
+
+
+def test_stacked_observations_of_a_batched_simulator_are_tensors_too():
+    envs = rw.wrap(TorchCounters("final_observation"), frame_stack=2)
+    envs.reset()
+    observations, *_, infos = [envs.step(torch.ones(2, 1)) for _ in range(2)][-1]
+    assert torch.equal(observations["rgb"][:, ::3, 0, 0], torch.tensor([[0, 0], [1, 2]]).byte())
+    assert infos["final_observation"]["rgb"][0, ::3, 0, 0].tolist() == [1, 2]
 
 
 def undeclared():

@@ -71,6 +71,20 @@ def test_workers_render_after_the_parent_has():
         envs.close()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_a_fork_of_a_process_that_has_rendered_raises_and_does_not_hang():
+    def make():
+        return rw.make("rewardwrap/cartpole-swingup-v0", pixels=16, quality="draft")
+
+    with make() as env:
+        env.reset()
+    envs = AsyncVectorEnv([make], context="fork")
+    envs.reset_async()
+    with pytest.raises(RuntimeError, match="forked from one that had rendered"):
+        envs.reset_wait(timeout=30)
+    envs.close(terminate=True)
+
+
 def test_a_worker_knows_an_id_that_only_the_parent_registered():
     gym.register("Local-v0", "fakes:Counter", max_episode_steps=2)
     envs = rw.make_vec("Local-v0", mode="async", reward=PerFrame(Spy()))
@@ -83,6 +97,7 @@ def test_a_killed_worker_is_an_error_within_seconds(make):
     envs = make(Remote, 2, mode="async", env_kwargs={"length": 3}, reward=PerFrame(Spy(), 2))
     run = episodes_of if make is rw.make_vec else vec_episodes_of
     assert run(envs, 7) == [[[0, 3, 3]] * 2] * 2
+    assert not any(getattr(envs.unwrapped, "reset_infos", ()))  # No frame is sent twice.
     os.kill(envs.unwrapped.processes[1].pid, signal.SIGKILL)
     start = time.monotonic()
     with pytest.raises(RuntimeError, match="env 1 has died, with exit code -9"):

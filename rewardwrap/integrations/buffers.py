@@ -42,7 +42,7 @@ class Books:
                 )
             ledger.record(paid, info)
 
-    def end_rollout(self, local: dict[str, Any]) -> None:
+    def end_rollout(self) -> None:
         pass
 
     def end_training(self) -> None:
@@ -60,7 +60,7 @@ class Books:
 
 
 class Rollouts(Books):
-    """On-policy: corrects the rollout when it ends, and computes its advantages again."""
+    """On-policy: corrects the rewards and advantages of a rollout when it ends."""
 
     def start_rollout(self) -> None:
         self._stored: list[tuple[np.ndarray, np.ndarray]] = []
@@ -71,15 +71,19 @@ class Rollouts(Books):
         super().step(rewards, infos)
         self._stored.append((rewards.copy(), np.array(["env_return" in info for info in infos])))
 
-    def end_rollout(self, local: dict[str, Any]) -> None:
+    def end_rollout(self) -> None:
         self._flush()
         buffer = self._model.rollout_buffer
         if self._normaliser:
             self._normaliser.ret_rms, self._normaliser.returns = self._before
-        for index, (stored, dones) in enumerate(self._stored):
-            bootstrap = buffer.rewards[index] - stored  # What was added for a timeout.
-            buffer.rewards[index] = self._normalised(self._take(), dones) + bootstrap
-        buffer.compute_returns_and_advantage(last_values=local["values"], dones=local["dones"])
+        changes = [self._normalised(self._take(), dones) - paid for paid, dones in self._stored]
+        buffer.rewards += changes  # Adding keeps what was bootstrapped for a timeout.
+        # Advantages are linear in the rewards, so the values of the last states are not needed.
+        carried = np.zeros(buffer.n_envs)
+        for index, (_, dones) in reversed(list(enumerate(self._stored))):
+            carried = changes[index] + buffer.gamma * buffer.gae_lambda * ~dones * carried
+            buffer.advantages[index] += carried
+        buffer.returns = buffer.advantages + buffer.values
 
     def _normalised(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
         """Takes `VecNormalize` through a step again, so that its statistics never see the sums."""
@@ -102,7 +106,7 @@ class Replay(Books):
         self._held: deque[tuple[Any, ...]] = deque()
         model.replay_buffer = _Gate(self._buffer, self._add)
 
-    def end_rollout(self, local: dict[str, Any]) -> None:
+    def end_rollout(self) -> None:
         if self._buffer.size() == 0 and self._model.num_timesteps > self._model.learning_starts:
             self._flush()  # The first update needs something to sample.
             self._release()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import dm_env
+import gymnasium as gym
 import numpy as np
 
 from rewardwrap.checks import choice, require
@@ -118,7 +119,9 @@ def wrap(
     inner = as_gymnasium(env)
     if chosen.pixels is None and chosen.frames_from is None and isinstance(inner, FromDmEnv):
         inner = FromDmEnv(inner.env, flatten=True)  # The replay buffer stores single arrays.
-    return Extended(single(inner if chosen.action_scale else ActionDtype(inner), chosen))
+    if not chosen.action_scale and isinstance(inner.action_space, gym.spaces.Box):
+        inner = ActionDtype(inner)
+    return Extended(single(inner, chosen))
 
 
 def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[ExtendedTimeStep]:

@@ -31,6 +31,7 @@ def make_vec_env(
     seed: int | None = None,
     *,
     mode: str = "sync",
+    vec_env_cls: type | None = None,
     timeout: float = TIMEOUT,
     monitor_dir: PathLike | None = None,
     env_kwargs: dict[str, Any] | None = None,
@@ -39,10 +40,14 @@ def make_vec_env(
     """`rw.make_vec` as a `VecEnv`, inside a `VecMonitor` of the reward that it pays.
 
     Args:
+        vec_env_cls: SB3's way to give `mode`: `DummyVecEnv` or `SubprocVecEnv`.
         monitor_dir: Where that monitor writes monitor.csv.
     """
+    modes = {None: mode, vec_env.DummyVecEnv: "sync", vec_env.SubprocVecEnv: "async"}
+    if vec_env_cls not in modes:
+        raise ValueError(f"Make the {vec_env_cls} yourself, and pass it to rw.wrap.")
     options = options if seed is None else {**options, "seed": seed}
-    settings = {"mode": mode, "timeout": timeout}
+    settings = {"mode": modes[vec_env_cls], "timeout": timeout}
     env = make_several(shell, env_id, n_envs, env_kwargs, options, settings)
     log = None if monitor_dir is None else str(Path(monitor_dir) / "monitor.csv")
     return vec_env.VecMonitor(env, log)
@@ -108,7 +113,7 @@ class RewardCallback(callbacks.BaseCallback):
 
     def _on_rollout_end(self) -> None:
         if self._books:
-            self._books.end_rollout(self.locals)
+            self._books.end_rollout()
 
     def _on_training_end(self) -> None:
         if self._books:

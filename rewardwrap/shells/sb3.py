@@ -21,13 +21,14 @@ from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
 from rewardwrap.shells.stand_ins import StandIns, row_of
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, refuse_goals
-from rewardwrap.wrappers.frames import FramesFrom
+from rewardwrap.wrappers.capture import Moment
 from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS
 
 REMEDY = (
     "This works: rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
     'mode="async", **options).'
 )
+FOLLOWS = ()
 
 
 def start(makers: list[Callable[[], Env]], mode: str, timeout: float) -> VecEnv:
@@ -72,10 +73,11 @@ def rewrap(env: VecEnv, wrap_row: Callable[[Env], Env]) -> None:
     base._seeds, base._options = pending
 
 
-def follow(env: VecEnv, batch: Batch, frames_from: FramesFrom | None) -> None:
-    """Gives `batch` stand-ins for envs that are out of reach."""
-    space = env.observation_space
-    batch.stand_ins = StandIns(batch.engine.needs, env.num_envs, space, frames_from, None, REMEDY)
+def follow(env: VecEnv, wrap_row: Callable[[Env], Env], batch: Batch) -> VecEnv:
+    """Wraps stand-ins for envs that are out of reach."""
+    spaces = env.observation_space, env.action_space
+    batch.stand_ins = StandIns(env, spaces, wrap_row, batch.engine.needs, None, REMEDY)
+    return env
 
 
 def around(env: VecEnv, batch: Batch | None, seed: int | None) -> VecEnv:
@@ -148,20 +150,20 @@ class VecReward(VecSuccess):
         finally:
             self._batch.close()
 
-    def _begun(self, row: int, observations: Any, *reset_arguments: Any) -> Any:
+    def _begun(self, row: int, observations: Any, *seed_and_options: Any) -> tuple[int, Moment]:
         info = self.unwrapped.reset_infos[row]
-        if (stand_ins := self._batch.stand_ins) is None:
-            return row, info.pop(MOMENT)
-        return stand_ins.reset(row, row_of(observations, row), info, *reset_arguments)
+        if stand_ins := self._batch.stand_ins:
+            _, info = stand_ins.reset(row, row_of(observations, row), info, *seed_and_options)
+        return row, info.pop(MOMENT)
 
-    def _stepped(self, row: int, observations: Any, done: bool, info: Info) -> Any:
-        if (stand_ins := self._batch.stand_ins) is None:
-            return row, info.pop(MOMENT)
-        is_lost = done and stand_ins.reads_frames
-        observation = info["terminal_observation"] if is_lost else row_of(observations, row)
-        truncated = done and info.get("TimeLimit.truncated", False)
-        action = self._actions[row]
-        return stand_ins.step(row, action, observation, done and not truncated, truncated, info)
+    def _stepped(self, row: int, observations: Any, done: bool, info: Info) -> tuple[int, Moment]:
+        if stand_ins := self._batch.stand_ins:
+            was_reset = done and stand_ins.reads_frames
+            last = info["terminal_observation"] if was_reset else row_of(observations, row)
+            truncated = done and info.get("TimeLimit.truncated", False)
+            ending = done and not truncated, truncated
+            _, info = stand_ins.step(row, self._actions[row], last, info, *ending)
+        return row, info.pop(MOMENT)
 
 
 class _Workers(SubprocVecEnv):

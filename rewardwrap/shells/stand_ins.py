@@ -1,6 +1,5 @@
-"""Captures on the parent's side, for vector envs whose own envs cannot be wrapped."""
+"""The per-env half on the parent's side, for vector envs whose own envs cannot be wrapped."""
 
-import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -8,31 +7,46 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.media.images import as_frame
-from rewardwrap.wrappers.base import Info
+from rewardwrap.wrappers.base import Env, Info
 from rewardwrap.wrappers.capture import Moment, Needs
-from rewardwrap.wrappers.frames import Frames, FramesFrom, pick
-from rewardwrap.wrappers.reporting import MOMENT, Report
+from rewardwrap.wrappers.frames import frames_of
 
 
-def as_numpy(value: Any) -> Any:
-    return value.detach().cpu().numpy() if hasattr(value, "detach") else value
+def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Calls `function` on each array of an observation or action."""
+    if isinstance(tree, Mapping):
+        return {key: map_arrays(function, part) for key, part in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(map_arrays(function, part) for part in tree)
+    return function(tree)
 
 
 def row_of(batch: Any, row: int) -> Any:
-    """One env's part of batched observations or actions."""
-    if isinstance(batch, Mapping):
-        return {key: row_of(part, row) for key, part in batch.items()}
-    return tuple(row_of(part, row) for part in batch) if isinstance(batch, tuple) else batch[row]
+    return map_arrays(lambda array: array[row], batch)
+
+
+def as_numpy(tree: Any) -> Any:
+    return map_arrays(lambda a: a.detach().cpu().numpy() if hasattr(a, "detach") else a, tree)
+
+
+def like(original: Any, tree: Any) -> Any:
+    """`tree` in tensors on the device of `original`, if that holds tensors."""
+    arrays: list[Any] = []
+    map_arrays(arrays.append, original)
+    tensor = next((array for array in arrays if hasattr(array, "detach")), None)
+    if tensor is None:
+        return tree
+    import torch
+
+    return map_arrays(lambda array: torch.as_tensor(array, device=tensor.device), tree)
 
 
 class _Echo(gym.Env[Any, Any]):
     """Repeats what one row of a vector env did, so that the usual wrappers can follow it."""
 
-    render_mode = "rgb_array"
-
-    def __init__(self, render: Callable[[], Any]) -> None:
-        self._render = render
+    def __init__(self, spaces: Sequence[Any], render_mode: Any, render: Callable[[], Any]) -> None:
+        self.observation_space, self.action_space = spaces
+        self.render_mode, self._render = render_mode, render
         self.result: Any = None
 
     def reset(self, **_: Any) -> Any:
@@ -42,24 +56,29 @@ class _Echo(gym.Env[Any, Any]):
         return self.result
 
     def render(self) -> Any:
-        return as_numpy(self._render())
+        return self._render()
 
 
 class StandIns:
-    """A stand-in for each row. A shell tells it of each reset and step, and gets the `Moment`.
+    """A wrapped stand-in for each row. It is told what the row did, and answers as an env would.
 
     Args:
-        space: Of one env's observations.
+        env: The vector env, of either library.
+        spaces: Of one env's observations and actions.
         render: Gives a frame for each row. None if it would not show an episode's last step.
         remedy: The call that works, for refusals.
+
+    Attributes:
+        envs: The stand-ins, in their wrappers.
+        reads_info, reads_frames: What they have to be told.
     """
 
     def __init__(
         self,
+        env: Any,
+        spaces: Sequence[Any],
+        wrap_row: Callable[[Env], Env],
         needs: dict[str, Needs],
-        rows: int,
-        space: gym.Space[Any],
-        frames_from: FramesFrom | None,
         render: Callable[[], Sequence[Any]] | None,
         remedy: str,
     ) -> None:
@@ -67,25 +86,26 @@ class StandIns:
             if each.probe_ends or (each.view is not None and each.view.camera is not None):
                 wish = "ends episodes" if each.probe_ends else "has its own camera"
                 raise ValueError(f"Reward {name!r} {wish}, so it must sit in each env. {remedy}")
-        self.reads_info = any(
-            n.info or n.reset_info or n.probe or n.actions for n in needs.values()
-        )
-        self.reads_frames = any(each.view is not None for each in needs.values())
-        if self.reads_frames and frames_from is None and render is None:
+        self._render = render
+        self._rendered: Sequence[Any] | None = None
+        mode = env.render_mode if render else "rgb_array"  # The better refusal follows.
+        self._echoes = [
+            _Echo(spaces, mode, functools.partial(self._frame, row)) for row in range(env.num_envs)
+        ]
+        self.envs: list[Any] = [wrap_row(echo) for echo in self._echoes]
+        frames = frames_of(self.envs[0])
+        if frames and frames.frames_from is None and render is None:
             raise ValueError(
                 "This vector env resets an env before its last frame can be rendered. Name an "
                 f"image in its observation with frames_from=. {remedy}"
             )
-        if frames_from is not None and not callable(frames_from):
-            as_frame(pick(copy.deepcopy(space).sample(), frames_from))
-        self._render = render
-        self._rendered: Sequence[Any] | None = None
-        self._echoes = [_Echo(functools.partial(self._frame, row)) for row in range(rows)]
-        source = None if frames_from is None else functools.partial(_picked, frames_from)
-        self._reports = [Report(Frames(echo, frames_from=source), needs) for echo in self._echoes]
+        self.reads_frames = frames is not None
+        self.reads_info = any(
+            each.info or each.reset_info or each.probe or each.actions for each in needs.values()
+        )
 
     def watch(self, names: list[str]) -> list[Moment]:
-        return [report.watch_rewards(names) for report in self._reports]
+        return [env.watch_rewards(names) for env in self.envs]
 
     def moved(self) -> None:
         """Call after each reset and step of the vector env."""
@@ -98,15 +118,16 @@ class StandIns:
         info: Info,
         seed: int | None = None,
         options: Info | None = None,
-    ) -> tuple[int, Moment]:
+    ) -> tuple[Any, Info]:
         self._echoes[row].result = (observation, info)
-        return row, self._reports[row].reset(seed=seed, options=options)[1][MOMENT]
+        return self.envs[row].reset(seed=seed, options=options)
 
     def step(
-        self, row: int, action: Any, observation: Any, terminated: bool, truncated: bool, info: Info
-    ) -> tuple[int, Moment]:
+        self, row: int, action: Any, observation: Any, info: Info, terminated: bool, truncated: bool
+    ) -> tuple[Any, Info]:
         self._echoes[row].result = (observation, 0.0, terminated, truncated, info)
-        return row, self._reports[row].step(action)[4][MOMENT]
+        observation, *_, info = self.envs[row].step(action)
+        return observation, info
 
     def _frame(self, row: int) -> Any:
         assert self._render is not None
@@ -118,7 +139,3 @@ class StandIns:
                     "Name an image in the observation with frames_from= instead."
                 )
         return self._rendered[row]
-
-
-def _picked(frames_from: FramesFrom, observation: Any) -> Any:
-    return as_numpy(pick(observation, frames_from))

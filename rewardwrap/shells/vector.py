@@ -1,7 +1,7 @@
 """The reward engine around a gymnasium vector env."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -11,17 +11,15 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from rewardwrap.checks import choice, positive
 from rewardwrap.shells import workers
 from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
-from rewardwrap.shells.stand_ins import StandIns, as_numpy, row_of
+from rewardwrap.shells.followed import Followed
+from rewardwrap.shells.stand_ins import as_numpy
 from rewardwrap.simulators.adapters import layers
-from rewardwrap.wrappers.base import Env, Info
-from rewardwrap.wrappers.frames import FramesFrom
+from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
 from rewardwrap.wrappers.reporting import MOMENT
 
-VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
-VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
-
 REMEDY = 'This works: rw.make_vec(id_or_function, num_envs, mode="async", **options).'
-_FINAL_OBSERVATION = ("final_obs", "final_observation")  # The second is from before gymnasium 1.0.
+FOLLOWS = ("action_scale", "pixels", "lab", "frame_stack")
+"""The per-env options that stand-ins can apply."""
 
 
 def start(
@@ -33,6 +31,7 @@ def start(
     """A vector env of new envs."""
     if not isinstance(autoreset_mode, AutoresetMode):
         modes = {each.name.lower(): each for each in AutoresetMode}
+        modes |= {each.value: each for each in AutoresetMode}
         autoreset_mode = modes[choice("autoreset_mode", autoreset_mode, modes)]
     if choice("mode", mode, workers.MODES) == "sync":
         return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
@@ -65,21 +64,13 @@ def rewrap(env: VectorEnv, wrap_row: Callable[[Env], Env]) -> None:
     SyncVectorEnv.__init__(base, makers, base.copy, base.observation_mode, base.autoreset_mode)
 
 
-def follow(env: VectorEnv, batch: Batch, frames_from: FramesFrom | None) -> None:
-    """Gives `batch` stand-ins for envs that are out of reach."""
-    if not isinstance(env.metadata.get("autoreset_mode"), AutoresetMode):
-        raise ValueError(
-            "This vector env does not say when it resets an env, so rewards could land in the "
-            'wrong episode. Set envs.metadata["autoreset_mode"] to a gym.vector.AutoresetMode.'
-        )
-    render: Any = None if env.metadata["autoreset_mode"] is AutoresetMode.SAME_STEP else env.render
-    space = env.single_observation_space
-    batch.stand_ins = StandIns(batch.engine.needs, env.num_envs, space, frames_from, render, REMEDY)
-    if batch.stand_ins.reads_frames and frames_from is None and env.render_mode != "rgb_array":
-        raise ValueError(
-            f"These envs cannot give frames: their render_mode is {env.render_mode!r}. Make them "
-            'with render_mode="rgb_array", or name an image in the observation with frames_from=.'
-        )
+def follow(env: VectorEnv, wrap_row: Callable[[Env], Env], batch: Batch | None) -> VectorEnv:
+    """Wraps stand-ins for envs that are out of reach."""
+    if batch is None:
+        return Followed(env, wrap_row, {}, REMEDY)
+    followed = Followed(env, wrap_row, batch.engine.needs, REMEDY)
+    batch.stand_ins = followed.stand_ins
+    return followed
 
 
 def around(env: VectorEnv, batch: Batch | None, seed: int | None) -> VectorEnv:
@@ -95,20 +86,18 @@ class VectorReward(VectorWrapper):
     def __init__(self, env: VectorEnv, batch: Batch) -> None:
         super().__init__(env)
         self.engine, self._batch = batch.engine, batch
-        self._source = _Reported() if batch.stand_ins is None else _Followed(env, batch.stand_ins)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         self._batch.prepare(self._call_each)
-        given = options and dict(options)  # Gymnasium takes "reset_mask" out of it.
-        observations, infos = self.env.reset(seed=seed, options=given)
-        self._batch.settle(self._source.reset(observations, infos, seed, options or {}))
+        # Gymnasium would take "reset_mask" out of the caller's own dict.
+        observations, infos = self.env.reset(seed=seed, options=options and dict(options))
+        self._batch.settle(self._take(infos))
         return observations, infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         self._batch.prepare(self._call_each)
         observations, own, terminated, truncated, infos = self.env.step(actions)
-        moments = self._source.step(actions, observations, terminated, truncated, infos)
-        paid = self._batch.settle(moments, as_numpy(own))
+        paid = self._batch.settle(self._take(infos), as_numpy(own))
         rewards = np.zeros(self.num_envs)
         rewards[list(paid)] = [reward for reward, _ in paid.values()]
         entries = {row: info for row, (_, info) in paid.items()}
@@ -116,7 +105,9 @@ class VectorReward(VectorWrapper):
         if isinstance(infos.get("final_info"), dict):
             last = {row: info for row, info in entries.items() if "env_return" in info}
             infos["final_info"] = {**infos["final_info"], **_batched(last, self.num_envs, {})}
-        return observations, _like(own, rewards), terminated, truncated, infos
+        if hasattr(own, "new_tensor"):
+            rewards = (own if own.is_floating_point() else own.float()).new_tensor(rewards)
+        return observations, rewards, terminated, truncated, infos
 
     def close(self, **kwargs: Any) -> None:
         try:
@@ -127,79 +118,15 @@ class VectorReward(VectorWrapper):
     def _call_each(self, name: str, *args: Any) -> Any:
         return self.env.unwrapped.call(name, *args)  # type: ignore[attr-defined]
 
-
-class _Reported:
-    """Takes the moments that the envs put in their infos."""
-
-    def reset(self, observations: Any, infos: Info, seed: Any, options: Info) -> Moments:
-        return self._take(infos)
-
-    def step(
-        self, actions: Any, observations: Any, terminated: Any, truncated: Any, infos: Info
-    ) -> Moments:
-        return self._take(infos.get("final_info", {})) + self._take(infos)
-
-    @staticmethod
-    def _take(infos: Info) -> Moments:
-        infos.pop(f"_{MOMENT}", None)
-        return [(row, moment) for row, moment in enumerate(infos.pop(MOMENT, ())) if moment]
-
-
-class _Followed:
-    """Works out from the autoreset mode what each env did, and tells its stand-in."""
-
-    def __init__(self, env: VectorEnv, stand_ins: StandIns) -> None:
-        self._stand_ins, self._mode = stand_ins, env.metadata["autoreset_mode"]
-        self._resets_next = np.zeros(env.num_envs, bool)
-        base = env.unwrapped  # Without shared memory, a reset does not cancel a pending autoreset.
-        self._reset_cancels = not isinstance(base, AsyncVectorEnv) or base.shared_memory
-
-    def reset(self, observations: Any, infos: Info, seed: Any, options: Info) -> Moments:
-        self._stand_ins.moved()
-        mask = as_numpy(options.get("reset_mask", np.ones_like(self._resets_next)))
-        if self._reset_cancels:
-            self._resets_next[mask] = False
+    def _take(self, infos: Info) -> Moments:
+        """Takes the moments out of `infos`. An ending step's comes before its reset's."""
+        if self._batch.stand_ins:
+            return infos.pop(MOMENT)
         moments = []
-        for row in np.flatnonzero(mask).tolist():
-            own_seed = None if seed is None else seed[row] if np.ndim(seed) else seed + row
-            seen = row_of(observations, row), self._info(infos, row)
-            moments.append(self._stand_ins.reset(row, *seen, own_seed, options))
+        for part in (infos.get("final_info", {}), infos):
+            part.pop(f"_{MOMENT}", None)
+            moments += [pair for pair in enumerate(part.pop(MOMENT, ())) if pair[1]]
         return moments
-
-    def step(
-        self, actions: Any, observations: Any, terminated: Any, truncated: Any, infos: Info
-    ) -> Moments:
-        self._stand_ins.moved()
-        actions, terminated, truncated = map(as_numpy, (actions, terminated, truncated))
-        ended = np.logical_or(terminated, truncated)
-        moments = []
-        for row, is_filler in enumerate(self._resets_next):
-            now = last = row_of(observations, row), self._info(infos, row)
-            was_reset = ended[row] and self._mode is AutoresetMode.SAME_STEP
-            if was_reset:
-                last = self._last(infos, row)
-            if not is_filler:
-                action, flags = row_of(actions, row), (terminated[row], truncated[row])
-                moments.append(self._stand_ins.step(row, action, last[0], *flags, last[1]))
-            if was_reset or is_filler:
-                moments.append(self._stand_ins.reset(row, *now))
-        self._resets_next = ended & (self._mode is AutoresetMode.NEXT_STEP)
-        return moments
-
-    def _last(self, infos: Info, row: int) -> tuple[Any, Info]:
-        info = self._info(infos.get("final_info", infos), row)
-        if not self._stand_ins.reads_frames:
-            return None, info
-        for key in _FINAL_OBSERVATION:
-            if key in infos:
-                return row_of(infos[key], row), info
-        raise ValueError(
-            'This vector env resets within the ending step and gives no infos["final_obs"], so an '
-            "episode's last frame is lost. Add that entry, or turn its autoreset off."
-        )
-
-    def _info(self, infos: Info, row: int) -> Info:
-        return _unbatched(infos, row) if self._stand_ins.reads_info else {}
 
 
 class _FirstSeeds(VectorWrapper):
@@ -212,7 +139,7 @@ class _FirstSeeds(VectorWrapper):
         return self.env.reset(seed=seed, options=options)
 
 
-class _Workers(AsyncVectorEnv[Any, Any]):
+class _Workers(AsyncVectorEnv):
     def __init__(
         self, makers: Sequence[Callable[[], Env]], autoreset_mode: AutoresetMode, timeout: float
     ) -> None:
@@ -226,41 +153,15 @@ class _Workers(AsyncVectorEnv[Any, Any]):
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
         crew = self._crew or workers.Crew(self.processes, self.parent_pipes, workers.TIMEOUT)
-        crew.stop(*([0] if terminate else [] if timeout is None else [timeout]))
+        crew.stop(0 if terminate else timeout or workers.GRACE)
 
 
 def _batched(entries: dict[int, Info], rows: int, blank: Info) -> Info:
     """Infos in gymnasium's layout: an array for each key, and a mask under "_key"."""
     infos: Info = {}
-    for key in dict.fromkeys([*blank, *(key for info in entries.values() for key in info)]):
-        values, mask = (
-            np.zeros(rows, object if key == "step_rewards" else float),
-            np.zeros(rows, bool),
-        )
-        for row in range(rows):
-            mask[row] = key in entries.get(row, ())
-            values[row] = entries[row][key] if mask[row] else [] if key == "step_rewards" else 0.0
-        infos[key], infos[f"_{key}"] = values, mask
+    for key in {key: None for info in (blank, *entries.values()) for key in info}:
+        is_list = key == "step_rewards"
+        values = (entries.get(row, blank).get(key, [] if is_list else 0.0) for row in range(rows))
+        infos[key] = np.fromiter(values, object if is_list else float, rows)
+        infos[f"_{key}"] = np.array([key in entries.get(row, ()) for row in range(rows)])
     return infos
-
-
-def _unbatched(infos: Mapping[str, Any], row: int) -> Info:
-    info: Info = {}
-    for key, value in infos.items():
-        is_mask = key.startswith("_") and key[1:] in infos
-        is_absent = f"_{key}" in infos and not infos[f"_{key}"][row]
-        if is_mask or is_absent or key in (*_FINAL_OBSERVATION, "final_info"):
-            continue
-        if isinstance(value, Mapping):
-            info[key] = _unbatched(value, row)
-        else:
-            is_batch = isinstance(value, list) or getattr(value, "ndim", 0) > 0
-            info[key] = as_numpy(value[row] if is_batch else value)
-    return info
-
-
-def _like(own: Any, rewards: np.ndarray) -> Any:
-    """`rewards` as a tensor on the same device, if the env's own are one."""
-    if not hasattr(own, "new_tensor"):
-        return rewards
-    return (own if own.is_floating_point() else own.float()).new_tensor(rewards)

@@ -11,8 +11,7 @@ from rewardwrap.checks import positive
 MODES = ("sync", "async")
 START_METHOD = "spawn"  # A forked worker hangs in its first render if the parent has rendered.
 TIMEOUT = 600.0
-
-_GRACE = 10.0  # Seconds that the envs get to close themselves.
+GRACE = 10.0  # Seconds that the envs get to close themselves.
 
 
 @contextlib.contextmanager
@@ -42,7 +41,7 @@ class Crew:
         self._processes, self._pipes = list(processes), list(pipes)
         self.pipes: list[Any] = [_Pipe(self, row, pipe) for row, pipe in enumerate(pipes)]
 
-    def stop(self, grace: float = _GRACE) -> None:
+    def stop(self, grace: float = GRACE) -> None:
         """Asks each worker to close its env, and kills those still running after `grace`."""
         try:
             for pipe in self._pipes if grace else ():

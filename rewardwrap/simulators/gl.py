@@ -32,6 +32,20 @@ def choose_backend() -> bool:
     return True
 
 
+def refuse_fork() -> None:
+    """Call before making a context. In a fork of a process that has one, rendering would hang."""
+    if _first_renderer() != os.getpid():
+        raise RuntimeError(
+            "This process was forked from one that had rendered, so it cannot render. Use "
+            'rw.make_vec(..., mode="async"), or start the workers with "spawn".'
+        )
+
+
+@functools.cache
+def _first_renderer() -> int:
+    return os.getpid()
+
+
 @functools.cache
 def _first_working() -> str | None:
     """Tries each back end in a process of its own, because a failed one cannot be unloaded."""

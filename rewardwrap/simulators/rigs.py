@@ -64,6 +64,7 @@ class Rig:
 
     def ready(self) -> None:
         """Applies the quality and makes this simulator's GL context the current one."""
+        gl.refuse_fork()
         if self._prepared is not self.model:
             gl.choose_backend()
             vis = self.model.vis

@@ -2,16 +2,21 @@
 
 import functools
 from pathlib import PurePath
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
 from rewardwrap.simulators.adapters import Info, Step
 
-__all__ = ["Env", "Info", "Step", "Wrapper", "plain", "refuse_goals"]
+__all__ = ["Env", "Info", "Step", "VectorEnv", "VectorWrapper", "Wrapper", "plain", "refuse_goals"]
 
 Env = gym.Env[Any, Any]
+if TYPE_CHECKING:
+    VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
+    VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
+else:  # Their type parameters differ between releases.
+    VectorEnv, VectorWrapper = gym.vector.VectorEnv, gym.vector.VectorWrapper
 
 
 class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):

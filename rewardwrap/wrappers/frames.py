@@ -53,7 +53,7 @@ class Frames(Wrapper):
         quality: str = "exact",
     ) -> None:
         super().__init__(env, frames_from=frames_from, camera=camera, quality=quality)
-        self._frames_from, self._camera = frames_from, camera
+        self.frames_from, self._camera = frames_from, camera
         self._quality = choice("quality", quality, QUALITIES)
         self._rig = None
         self._observation: Any = None
@@ -128,13 +128,15 @@ class Frames(Wrapper):
             )
 
     def _draw(self, view: View) -> np.ndarray:
-        if self._frames_from is not None:
-            image = pick(self._observation, self._frames_from)
+        if self.frames_from is not None:
+            image = pick(self._observation, self.frames_from)
         elif self._rig is None:
             image = self.env.render()
         else:
             with self._rig.aimed(view.size, view.camera):
                 image = self.env.render()
+        if hasattr(image, "cpu"):  # A tensor, perhaps on a GPU.
+            image = image.cpu()
         frame = np.array(as_frame(image), order="C")  # Renderers may reuse their buffer.
         self._black = 0 if frame[0, 0, 0] or frame.any() else self._black + 1
         if self._black == _BLACK_FRAMES:

@@ -30,17 +30,20 @@ class Report(Wrapper):
     def __init__(self, env: Env, needs: dict[str, Needs]) -> None:
         env, self._observer = observed(env, needs)
         super().__init__(env, needs=needs)
+        self._reset_info: Info = {}
 
     def watch_rewards(self, names: list[str]) -> Moment:
         return self._observer.watch(names)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return observation, {**info, MOMENT: self._observer.reset(info, seed, options)}
+        self._reset_info = {**info, MOMENT: self._observer.reset(info, seed, options)}
+        return observation, self._reset_info
 
     def step(self, action: Any) -> Step:
         if not self._observer.running:
             raise reset_needed()
+        self._reset_info.pop(MOMENT, None)  # SB3's workers send it again with every step.
         observation, reward, terminated, truncated, info = self.env.step(action)
         moment = self._observer.step(action, terminated, truncated, info)
         info = {**info, MOMENT: moment}
