@@ -1,5 +1,7 @@
 """S3D, InternVideo2 and CogVideoX, on synthetic checkpoints in the published layouts."""
 
+import json
+import re
 import shutil
 
 import diffusers
@@ -19,6 +21,12 @@ from rewardwrap.encoders import internvideo2, s3d
 
 S3D, INTERN = Golden("s3d"), Golden("internvideo2")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "robot", "walks"]
+
+
+def documented(root, heading):
+    """The spec that the manual gives, for a test to shrink."""
+    page = (root / "docs" / "pretrained.md").read_text()
+    return json.loads(re.search(f"### {heading}.*?```json(.*?)```", page, re.DOTALL)[1])
 
 
 def load(model, weights, **options):
@@ -94,10 +102,9 @@ def test_s3d_with_roboclips_range_and_crop(s3d_folder):
     assert ours.numpy() == pytest.approx(expected.numpy(), abs=1e-4)
 
 
-def test_roboclips_spec_pays_one_dot_product_at_the_end(s3d_folder):
-    encoder = {"model": "s3d", "weights": s3d_folder, "pixel_range": "0-255", "centre": 32}
-    spec = {"type": "similarity", "encoder": encoder, "score": "dot", "pay": "end", "window": 128}
-    spec |= {"text": "the robot opens a door", "size": (48, 64), "precision": "fp32"}
+def test_roboclips_spec_pays_one_dot_product_at_the_end(root, s3d_folder):
+    spec = documented(root, "RoboCLIP") | {"size": (48, 64), "precision": "fp32"}
+    spec["encoder"] |= {"weights": s3d_folder, "centre": 32}
     env = rw.wrap(Counter(500), episode_length=128, reward=spec)
     plain = load("s3d", s3d_folder, pixel_range="0-255")
     clip = np.broadcast_to(counted(128)[4::4, :1, :1], (1, 32, 32, 32, 3))
@@ -133,12 +140,11 @@ def test_cogvideox_is_the_posterior_mean_with_no_decoder(vae):
     assert {key.split(".")[0] for key in flat.model.state_dict()} == {"encoder"}
 
 
-def test_genrewards_mix(vae):
-    goal, training = counted(6), {"batch": 8, "hidden": 8, "z_dim": 4}
-    encoder = {"model": "cogvideox", "weights": vae[0]}
-    latent = {"type": "similarity", "encoder": encoder, "video": goal, "size": 16, "weight": 0.01}
-    frame_level = {"type": "forward_backward", "video": goal, "text": "3", "weight": 1e-5}
-    frame_level |= {"encoder": Dial(), "text_encoder": Dial(), "warmup": 20, "training": training}
+def test_genrewards_mix(root, vae):
+    latent, frame_level = (spec | {"video": counted(6)} for spec in documented(root, "GenReward"))
+    latent |= {"encoder": {"model": latent["encoder"], "weights": vae[0]}, "size": 16}
+    frame_level |= {"encoder": Dial(), "text_encoder": Dial(), "text": "3", "warmup": 20}
+    frame_level["training"] = {"batch": 8, "hidden": 8, "z_dim": 4}
     env = rw.wrap(Counter(256), reward=[latent, frame_level], env_weight=1)
     rewards, infos = episode(env)
     clips, frames = (

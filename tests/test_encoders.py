@@ -4,6 +4,7 @@ DINOv2 and SigLIP have their published weights. The others are tiny, with random
 """
 
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -86,6 +87,14 @@ def test_loading_draws_no_random_numbers_and_happens_once():
     first, second = (encoders.load("dinov2", precision="fp16", batch_size=n).model for n in (1, 2))
     assert first is second
     assert torch.equal(torch.get_rng_state(), seed)
+
+
+def test_an_explicit_device_and_precision_survive_pickling():
+    reward = rw.rewards.Similarity(image=video(0)[0], device="meta", precision="bf16")
+    (pixels,) = pickle.loads(pickle.dumps(reward)).encoder.batches(
+        np.zeros((1, 1, 14, 14, 3), "u1")
+    )
+    assert (pixels.device.type, pixels.dtype) == ("meta", torch.bfloat16)
 
 
 def test_dinov3_leaves_its_registers_out_of_the_patches(tmp_path, swing):

@@ -14,10 +14,12 @@ from fakes import (
     vec_episodes_of,
 )
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rewardwrap as rw
 from rewardwrap.integrations import drq
+from rewardwrap.integrations.sb3 import RewardCallback
 from rewardwrap.rewards.tracking import SETTINGS
 
 LENGTHS, DEMOS = [[5, 3], [3, 5]], [video(0, 2, 3, 5), video(1, 1, 4)]
@@ -73,6 +75,15 @@ def test_every_entry_point_agrees_with_offline_scoring(name):
         for _ in range(2):
             env.reset()
             assert [float(env.step(zero).reward) for _ in range(5)] == expected[5]
+
+
+def test_a_replay_buffer_gets_transport_costs_on_their_own_steps():
+    reward = REWARDS["temporal_ot"]()
+    env = rw.wrap(DummyVecEnv(counters([5])), reward=reward)
+    agent = SAC("MlpPolicy", env, buffer_size=20, policy_kwargs={"net_arch": [4]}, device="cpu")
+    agent.learn(10, RewardCallback())
+    expected = rw.score(reward, counted(5), per_step=True).tolist()
+    assert agent.replay_buffer.rewards[:10, 0] == pytest.approx(expected * 2, abs=1e-5)
 
 
 def test_success_ends_each_row_by_itself():

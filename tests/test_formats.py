@@ -32,6 +32,14 @@ def test_a_newer_recording_is_refused_as_a_video_too(tmp_path):
             read(tmp_path / "new.npz")
 
 
+def test_a_damaged_recording_is_named(tmp_path):
+    content = bytearray((FIXTURES / "recording-v1.npz").read_bytes())
+    content[content.index(b"frames.npy") + 60] ^= 255
+    (tmp_path / "damaged.npz").write_bytes(content)
+    with pytest.raises(ValueError, match=r"damaged\.npz"):
+        rw.Recording.load(tmp_path / "damaged.npz")
+
+
 def test_statistics_version_1():
     """Fitted on cosines of 0.5, 0, -0.5 and -1."""
     reward = rw.rewards.Similarity(Dial(), text="0", standardise=FIXTURES / "statistics-v1.json")

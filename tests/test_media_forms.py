@@ -83,6 +83,23 @@ def test_a_phones_rotation_flag(tmp_path, matrix, corner):
     assert frame[corner].min() > 200 > frame[0, 0].max()
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("start", [0, -20, 30])
+def test_longer_sound_or_a_trimmed_start_is_not_taken_for_a_cut(tmp_path, name, start):
+    """Frames before time 0 are what trimming without re-encoding leaves in an mp4."""
+    with av.open(str(tmp_path / name), "w") as container:
+        sound, stream = container.add_stream("aac", 8000), container.add_stream("libx264", 10)
+        stream.height, stream.width = FRAMES.shape[1:3]
+        for index, frame in enumerate(FRAMES.repeat(10, axis=0), start):
+            picture = av.VideoFrame.from_ndarray(frame, "rgb24")
+            picture.pts = index
+            container.mux(stream.encode(picture))
+        silence = av.AudioFrame.from_ndarray(np.zeros((2, 48000), np.float32), "fltp")
+        silence.sample_rate, silence.pts = 8000, 0
+        container.mux([*stream.encode(), *sound.encode(silence), *sound.encode()])
+    assert colours(tmp_path / name)[-1] == pytest.approx(COLOURS[-1], abs=4)
+
+
 def test_pixels_that_are_not_square(tmp_path):
     def widen(stream):
         stream.codec_context.sample_aspect_ratio = Fraction(4, 3)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import rewardwrap as rw
 from rewardwrap.rewards.scores import compare, projected
-from rewardwrap.shells.offline import fit_statistics
 
 
 def cos(*degrees):
@@ -117,18 +116,18 @@ def test_statistics_standardise_any_term_and_keep_the_raw_score(tmp_path):
         return frames[:, 0, 0, 0]
 
     path, videos = tmp_path / "statistics.json", [video(9, 1, 1), video(9, 5, 5)]
-    fitted = fit_statistics(rw.rewards.PerFrame(brightness, weight=7, every=2), videos, path)
+    fitted = rw.fit_statistics(rw.rewards.PerFrame(brightness, weight=7, every=2), videos, path)
     assert (fitted.mean, fitted.std, fitted.count) == (3, 2, 4)
     env = rw.wrap(Counter(3), reward=rw.rewards.PerFrame(brightness, standardise=path, weight=10))
     for _ in range(2):
         rewards, infos = episode(env)
         assert rewards == [-10, -5, 0]
         assert [info["reward/per_frame/raw"] for info in infos] == [1, 2, 3]
-    assert fit_statistics(env, videos) == fitted
+    assert rw.fit_statistics(env, videos) == fitted
 
 
 def test_statistics_skip_the_steps_on_which_nothing_is_scored():
-    fitted = fit_statistics(distance_to(0, pay="end", every=2), [counted(5), counted(9)])
+    fitted = rw.fit_statistics(distance_to(0, pay="end", every=2), [counted(5), counted(9)])
     assert (fitted.mean, fitted.std, fitted.count) == (-7, 2, 2)
 
 
@@ -136,15 +135,15 @@ def test_statistics_skip_the_steps_on_which_nothing_is_scored():
     "change", [{"score": "dot"}, {"image": video(1)[0]}, {"size": 4}, {"pay": "change"}]
 )
 def test_statistics_refuse_other_settings(tmp_path, change):
-    fit_statistics(distance_to(3), counted(4), tmp_path / "s.json")
+    rw.fit_statistics(distance_to(3), counted(4), tmp_path / "s.json")
     with pytest.raises(ValueError, match=f"fitted with {next(iter(change))}="):
         rw.score(distance_to(3, standardise=tmp_path / "s.json", **change), counted(1))
 
 
 def test_constant_scores_and_broken_files_are_refused(tmp_path):
     with pytest.raises(ValueError, match="do not vary"):
-        fit_statistics(distance_to(3), video(1, 1, 1))
+        rw.fit_statistics(distance_to(3), video(1, 1, 1))
     for fields in [[], {"mean": 0, "std": 1}, {"format_version": 1, "mean": 0, "std": 0}]:
         (tmp_path / "s.json").write_text(json.dumps(fields))
-        with pytest.raises(ValueError, match=r"Cannot read statistics from .*s\.json"):
+        with pytest.raises(ValueError, match=r"Cannot read .*s\.json"):
             distance_to(3, standardise=tmp_path / "s.json")

@@ -1,13 +1,10 @@
 """The pictures in one file. Each comes as a function, so that those not wanted cost less."""
 
-import contextlib
 import functools
 import itertools
 import math
 import os
 import statistics
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from rewardwrap.media import recordings
-from rewardwrap.media.files import check_version, existing
+from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame
 
 Picture = Callable[[], np.ndarray]
@@ -26,23 +23,24 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".avif", ".tif", ".t
 ARRAY_SUFFIXES = {".npy", ".npz"}
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".gif", ".mpg", ".mpeg", ".ogv"}
 
-_DAMAGE = (OSError, ValueError, EOFError, SyntaxError, IndexError, zipfile.BadZipFile, zlib.error)
-
 
 def in_file(path: Path) -> Iterator[Picture]:
     """Whatever goes wrong, the error names the file."""
+    import av
+
+    named = functools.partial(naming, path, av.FFmpegError, Image.DecompressionBombError)
     suffix = path.suffix.lower()
     read = _in_video
     if suffix in ARRAY_SUFFIXES:
         read = _in_arrays
     elif suffix in IMAGE_SUFFIXES | {".gif", ".apng"}:
         read = _in_image
-    with _naming(path):
+    with named():
         if suffix in (".heic", ".heif"):  # FFmpeg would give one tile of the photo.
             raise ValueError("HEIC is not supported. Export it as JPEG or PNG.")
         picture = None
         for picture in read(path):
-            yield _naming(path)(picture)
+            yield named()(picture)
         if picture is None:
             raise ValueError("it has no frames.")
 
@@ -63,16 +61,6 @@ def in_memory(video: Any) -> Iterator[Picture]:
     is_image = len(shape) == 2 or (len(shape) == 3 and (shape[-1] in (1, 3, 4) or shape[0] == 3))
     frames = [video] if is_image or isinstance(video, Image.Image) else video
     return (functools.partial(_rgb, frame) for frame in frames)
-
-
-@contextlib.contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    import av
-
-    try:
-        yield
-    except (av.FFmpegError, Image.DecompressionBombError, *_DAMAGE) as error:
-        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
 def _rgb(image: Any) -> np.ndarray:

@@ -3,6 +3,8 @@
 import json
 import os
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +13,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from rewardwrap.checks import whole
+
 PathLike = str | os.PathLike[str]
+
+_DAMAGE = (OSError, ValueError, EOFError, SyntaxError, LookupError, zipfile.BadZipFile, zlib.error)
 
 
 def existing(path: PathLike) -> Path:
@@ -19,6 +25,17 @@ def existing(path: PathLike) -> Path:
     if not os.fspath(path) or not found.exists():
         raise FileNotFoundError(f"There is no file or folder {os.fspath(path)!r} (at {found}).")
     return found
+
+
+@contextmanager
+def naming(path: PathLike, *errors: type[Exception]) -> Iterator[None]:
+    """Puts the file's name in the errors that a damaged one causes, and in `errors`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise
+    except _DAMAGE + errors as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
 @contextmanager
@@ -37,7 +54,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def check_version(path: PathLike, found: int, supported: int) -> None:
-    if found > supported:
+    if whole("format_version", found, minimum=0) > supported:
         raise ValueError(
             f"{path} has format version {found}, but this rewardwrap reads up to {supported}. "
             "Upgrade rewardwrap."

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rewardwrap.media.files import PathLike, check_version, replacing
+from rewardwrap.media.files import PathLike, check_version, existing, naming, replacing
 
 VERSION = 1
 
@@ -43,9 +43,9 @@ class Recording:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        if not is_recording(path):
+        if not is_recording(existing(path)):
             raise ValueError(f"{path} is not a recording. Make one with `rewardwrap record`.")
-        with np.load(Path(path).expanduser()) as file:
+        with naming(path), np.load(existing(path)) as file:
             check_version(path, int(file["format_version"]), VERSION)
             parts = {k.split("/", 1)[1]: file[k] for k in file if k.startswith("observations/")}
             return cls(

@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any, Self
 
 from rewardwrap.checks import finite, positive
-from rewardwrap.media.files import PathLike, check_version, replacing
+from rewardwrap.media.files import PathLike, check_version, existing, naming, replacing
 
 VERSION = 1
 
@@ -51,9 +50,7 @@ class Statistics:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
-        try:
-            fields = json.loads(Path(path).expanduser().read_bytes())
+        with naming(path, TypeError, AttributeError):
+            fields = json.loads(existing(path).read_bytes())
             check_version(path, fields.pop("format_version"), VERSION)
             return cls(**fields)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise ValueError(f"Cannot read statistics from {path}: {error}") from error

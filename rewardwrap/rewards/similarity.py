@@ -15,14 +15,18 @@ from rewardwrap.rewards.judged import Judged
 from rewardwrap.rewards.scores import SCORES, average, compare, projected
 from rewardwrap.scoring.reward import Episode
 
-_DEFAULT_ENCODERS = {"text": "xclip", "image": "dinov2", "video": "xclip"}
+_DEFAULT_ENCODERS: dict[str, encoders.EncoderLike] = {
+    "text": "xclip",
+    "image": {"model": "dinov2", "tokens": "patches"},  # A goal is mostly about where things are.
+    "video": "xclip",
+}
 
 
 class Similarity(Judged):
     """Compares embeddings with the goal's: each step's frame, or a clip in `every` steps.
 
     Args:
-        encoder: See `encoders.load`. By default "dinov2" for an image, and otherwise "xclip".
+        encoder: See `encoders.load`. By default DINOv2's patches for an image, else "xclip".
         text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such.
         baseline: The scene without the goal, in the same form. It turns on VLM-RM's projection.
         alpha: From 0 to 1, how much of what the baseline shares with the goal is ignored.
