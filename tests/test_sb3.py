@@ -3,7 +3,7 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from fakes import Counter, Spy, counters, vec_episodes_of
+from fakes import Counter, Spy, counted, counters, vec_episodes_of
 from stable_baselines3 import PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import ConvertCallback
@@ -115,6 +115,21 @@ def test_stopping_early_or_saving_in_mid_run_gives_a_plain_paid_buffer():
     assert agent.replay_buffer.rewards[:7, 0].tolist() == [1, 2, 3, 4, 5, 6, 0]
 
 
+def test_a_whole_episodes_alignment_reaches_the_replay_buffer_step_by_step():
+    demo = np.random.default_rng(0).integers(0, 255, (4, 8, 8, 3), np.uint8)
+    reward = {"type": "tracking", "demo": demo, "encoder": "pixels", "align": "ot"}
+    agent = sac(make_vec_env("Counter-v0", 2, reward=reward), learning_starts=10)
+    stored = agent.learn(20, RewardCallback()).replay_buffer.rewards[:10, 1]
+    expected = rw.score(reward, counted(5), per_step=True)
+    assert expected.all()
+    assert stored == pytest.approx(np.tile(expected, 2), abs=1e-5)
+
+
+def test_a_reward_that_ends_episodes_ends_them_before_the_autoreset():
+    reward = {"type": "success", "key": "t", "threshold": 2, "terminate": True}
+    assert vec_episodes_of(make_vec_env("Counter-v0", 2, reward=reward), 4) == [[[0, 1]] * 2] * 2
+
+
 class Succeeds(gym.Wrapper):
     def step(self, action):
         *step, info = self.env.step(action)
@@ -155,6 +170,19 @@ def test_wrapping_keeps_pending_seeds_and_the_monitor_sees_cut_episodes():
     assert evaluate_policy(ppo(venv), venv, 2, return_episode_rewards=True)[1] == [2, 2]
     with pytest.raises(ValueError, match="VecFrameStack has already"):
         rw.wrap(VecFrameStack(DummyVecEnv(counters([3])), 2), pixels=8)
+
+
+@pytest.mark.parametrize(
+    "cut",
+    [
+        {"episode_length": 2},
+        {"reward": {"type": "success", "key": "t", "threshold": 2, "terminate": True}},
+    ],
+)
+def test_cut_episodes_are_recorded_even_if_the_monitor_is_further_in(cut):
+    venv = rw.wrap(their_make_vec_env(Counter, wrapper_class=Succeeds), **cut)
+    venv.reset()
+    assert [venv.step(np.zeros((1, 1))) for _ in range(2)][-1][3][0]["episode"]["l"] == 2
 
 
 def test_only_a_timeout_is_bootstrapped():

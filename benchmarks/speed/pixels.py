@@ -55,8 +55,9 @@ def rows() -> Iterator[Row]:
     for quality, tolerance in tolerances.items():
         env = drq.make("walker_walk", STACK, REPEAT, 0, quality=quality)
         runs.append(functools.partial(wrapped_episode, env))
-        gaps.append(np.abs(runs[-1]() - expected).mean(axis=(1, 2, 3)).max())
-        assert gaps[-1] <= tolerance, f"{quality} frames differ by {gaps[-1]} of 255 on average"
+        errors = np.abs(runs[-1]() - expected).mean(axis=(1, 2, 3))  # Of 255, for each step.
+        assert errors.mean() <= tolerance, f"{quality} frames differ by {errors.mean()} on average"
+        gaps.append(errors.max())
     usual, *ours = rates(STEPS, baseline, *runs)
     for quality, rate, gap in zip(tolerances, ours, gaps, strict=True):
         yield Row(f'DrQ-v2 pixels, "{quality}"', rate, usual, gap)

@@ -22,7 +22,8 @@ from rewardwrap.shells.stand_ins import StandIns, row_of
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, refuse_goals
 from rewardwrap.wrappers.capture import Moment
-from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS
+from rewardwrap.wrappers.episodes import EpisodeLength
+from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS, Report
 
 REMEDY = (
     "This works: rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
@@ -68,9 +69,20 @@ def rewrap(env: VecEnv, wrap_row: Callable[[Env], Env]) -> None:
     for index, old in enumerate(base.envs):
         if isinstance(old, Monitor):
             old.env, rows[index] = rows[index], old
+        elif _cuts_outside_monitor(rows[index]):
+            rows[index] = Monitor(rows[index])
     pending = base._seeds, base._options
     DummyVecEnv.__init__(base, [iter(rows).__next__] * len(rows))
     base._seeds, base._options = pending
+
+
+def _cuts_outside_monitor(env: Env) -> bool:
+    cuts = False
+    for layer in layers(env):
+        if isinstance(layer, Monitor):
+            return cuts
+        cuts |= isinstance(layer, EpisodeLength) or (isinstance(layer, Report) and layer.can_end)
+    return False
 
 
 def follow(env: VecEnv, wrap_row: Callable[[Env], Env], batch: Batch) -> VecEnv:

@@ -30,6 +30,7 @@ class Report(Wrapper):
     def __init__(self, env: Env, needs: dict[str, Needs]) -> None:
         env, self._observer = observed(env, needs)
         super().__init__(env, needs=needs)
+        self.can_end = any(each.probe_ends for each in needs.values())
         self._reset_info: Info = {}
 
     def watch_rewards(self, names: list[str]) -> Moment:
