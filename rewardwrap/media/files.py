@@ -73,11 +73,15 @@ def write_arrays(
 
 def read_arrays(path: PathLike, version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Reads the arrays and header that `write_arrays` wrote at `version` or before."""
+    header = read_header(path, version)
+    return safetensors.numpy.load_file(Path(path).expanduser()), header
+
+
+def read_header(path: PathLike, version: int) -> dict[str, Any]:
     try:
         with safetensors.safe_open(Path(path).expanduser(), "numpy") as file:
             header = json.loads((file.metadata() or {})["rewardwrap"])
-            arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, KeyError) as error:
         raise ValueError(f"{path} is damaged, or was not saved by rewardwrap: {error}") from error
     check_version(path, header["format_version"], version)
-    return arrays, header
+    return header

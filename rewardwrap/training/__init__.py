@@ -1,0 +1,1 @@
+"""The one fitting loop, the episodes that it draws from, and the folder that it leaves."""

@@ -1,0 +1,35 @@
+"""Modules and optimizers as flat dicts of arrays, which is how they are stored."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, np.ndarray]:
+    """Copies, so that they stay as they are while training goes on."""
+    return {
+        prefix + k: tensor.detach().to("cpu", copy=True).numpy() for k, tensor in tensors.items()
+    }
+
+
+def under(arrays: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, Tensor]:
+    """Undoes `as_arrays`."""
+    keys = (key for key in arrays if key.startswith(prefix))
+    return {key.removeprefix(prefix): torch.tensor(arrays[key]) for key in keys}
+
+
+def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
+    arrays = {}
+    for index, moments in optimizer.state_dict()["state"].items():
+        arrays |= as_arrays(moments, f"adam/{index}/")
+    return arrays
+
+
+def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]) -> None:
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in under(arrays, "adam/").items():
+        index, name = key.split("/")
+        state.setdefault(int(index), {})[name] = tensor
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
