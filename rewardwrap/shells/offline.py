@@ -56,7 +56,7 @@ def score(
         actions = video.actions if actions is None else actions
         terminated = video.terminated if terminated is None else terminated
 
-    rewards = _terms(reward)
+    rewards = terms_of(reward)
     for term in rewards:
         if term.needs.info or term.needs.probe:
             raise ValueError(
@@ -68,7 +68,7 @@ def score(
                 f"Reward {term.name!r} needs actions, which a video lacks. "
                 "Pass actions= or a recording."
             )
-    earned = _earn(rewards, _steps(video, stride, actions), bool(terminated), options)
+    earned = _earn(rewards, steps_of(video, stride, actions), bool(terminated), options)
     if not per_step:
         earned = [_when_paid(e, term.needs.every) for e, term in zip(earned, rewards, strict=True)]
     total: np.ndarray = np.sum(earned, axis=0)
@@ -85,7 +85,7 @@ def fit_statistics(
         path: Where to save them as JSON, with the term's settings.
         options: As for `score`.
     """
-    term, *others = _terms(reward)
+    term, *others = terms_of(reward)
     if others:
         raise ValueError(f"fit_statistics takes one term, got {1 + len(others)}. Call it for each.")
     twin = copy.copy(term)
@@ -115,11 +115,11 @@ class _Tally(Statistics):
         return values
 
 
-def _terms(reward: RewardLike | Any) -> list[Reward]:
+def terms_of(reward: RewardLike | Any) -> list[Reward]:
     return terms(reward) if hasattr(reward, "step") else build(reward)
 
 
-def _steps(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:
+def steps_of(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:
     """Yields (frame, the action that led to it, is last) for the reset and for each step."""
     pairs = itertools.pairwise(itertools.chain(iter_frames(video), [None]))
     for index, (frame, following) in enumerate(pairs):

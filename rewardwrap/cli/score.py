@@ -1,0 +1,77 @@
+"""`rewardwrap score`: what rewards pay for each step of one video."""
+
+import csv
+import io
+from pathlib import Path
+
+import tyro
+
+from rewardwrap.checks import choice, positive, require
+from rewardwrap.cli.arguments import parse_options, parse_rewards
+from rewardwrap.evaluation.curves import unused_name
+from rewardwrap.evaluation.pictures import Curves, annotated, write_plot
+from rewardwrap.media.files import existing, replacing
+from rewardwrap.media.videos import find_videos, write_video
+from rewardwrap.scoring.reward import Reward
+from rewardwrap.shells import offline
+
+_PLOTS = (".png", ".svg", ".pdf")
+
+
+def score(
+    video: tyro.conf.Positional[Path],
+    reward: tyro.conf.UseAppendAction[list[str]],
+    out: tyro.conf.UseAppendAction[tuple[Path, ...]] = (),
+    load: Path | None = None,
+    stride: int = 1,
+    terminated: bool | None = None,
+    options: str = "{}",
+    fps: float = 30,
+) -> None:
+    """Prints each step's reward as CSV. Frame 0 is the reset, and step t is scored on frame t.
+
+    Args:
+        video: A video file, a folder of images or a recording.
+        reward: A demo video or a folder of them, a spec as JSON, or a .json file.
+        out: Also write a .csv, a plot (.png, .svg or .pdf), or the video with its curves (.mp4).
+        load: What the first reward has learned: a folder from rw.save, such as train's OUT/reward.
+        stride: Frames per step, as action_repeat would give.
+        terminated: Whether the task ended there. By default False, or what a recording says.
+        options: What reset(options=) would be given, as JSON. It picks among a dict of goals.
+        fps: Steps per second in the .mp4.
+    """
+    source, fps = existing(video), positive("fps", fps)
+    for path in out:
+        if choice("kind of --out", path.suffix.lower(), (".csv", *_PLOTS, ".mp4")) in _PLOTS:
+            require("matplotlib", "report")
+        if path.expanduser().resolve().is_relative_to(source.resolve()):
+            raise ValueError(f"--out {path} would change the video itself. Choose another place.")
+    rewards: dict[str, list[Reward]] = {}
+    for terms in map(offline.terms_of, parse_rewards(reward, load)):
+        rewards[unused_name(terms, rewards)] = terms
+    reset = parse_options(options)
+    curves = {
+        name: offline.score(
+            terms, source, stride=stride, terminated=terminated, options=reset, per_step=True
+        )
+        for name, terms in rewards.items()
+    }
+    print(text := _as_csv(curves), end="")
+    for path in out:
+        if path.suffix.lower() in _PLOTS:
+            write_plot(path, curves)
+        elif path.suffix.lower() == ".mp4":
+            frames = (step[0] for step in offline.steps_of(find_videos(source)[0], stride, None))
+            write_video(path, annotated(frames, curves), fps)
+        else:
+            with replacing(path) as draft:
+                draft.write_text(text, encoding="utf-8")
+
+
+def _as_csv(curves: Curves) -> str:
+    """Headed as in `info`, which also keeps a spreadsheet from taking a name for a formula."""
+    rows = enumerate(zip(*(values.tolist() for values in curves.values()), strict=True), 1)
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(["step", *(f"reward/{name}" for name in curves)])
+    writer.writerows([step, *values] for step, values in rows)
+    return text.getvalue()

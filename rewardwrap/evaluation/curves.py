@@ -1,0 +1,162 @@
+"""A reward under test, and what it pays along one episode."""
+
+import copy
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.metrics import correlations
+from rewardwrap.evaluation.sampling import prefix_lengths
+from rewardwrap.media.videos import spread
+from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.shells.offline import score, terms_of
+from rewardwrap.wrappers.capture import Sample
+
+OPENING = 0.2
+"""The share of an episode that counts as its first moves."""
+
+_SHOWN_FRAMES = 6
+
+
+class Summary(NamedTuple):
+    """All that is kept of a curve, so that memory does not grow with the episodes.
+
+    Attributes:
+        scores: The episode's one score by "last", "mean" and "sum".
+        total, opening: The return of all of it, and of its `OPENING`.
+        ending: The mean level of its last twentieth.
+        low, high: The extremes of its levels.
+    """
+
+    scores: dict[str, float]
+    correlations: tuple[float, float]
+    total: float
+    opening: float
+    ending: float
+    low: float
+    high: float
+    steps: int
+    terminated: bool
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The steps that were scored, which for a clip reward are few, and their values.
+
+    Attributes:
+        levels: How good it looks at each: what is paid or, if changes are paid, their running sum.
+        seen: For each term, some of the frames that its model was given, by step.
+    """
+
+    steps: np.ndarray
+    paid: np.ndarray
+    levels: np.ndarray
+    seen: dict[str, list[tuple[int, np.ndarray]]]
+    terminated: bool
+
+    def summary(self, frame_step: int | None = 1) -> Summary:
+        """Each prefix counts with the latest level that it holds."""
+        steps = int(self.steps[-1])
+        latest = np.searchsorted(self.steps, prefix_lengths(steps + 1, frame_step)) - 1
+        levels = self.levels[np.unique(latest[latest >= 0])]
+        scores = {"last": levels[-1], "mean": levels.mean(), "sum": levels.sum()}
+        return Summary(
+            scores={name: float(value) for name, value in scores.items()},
+            correlations=correlations(self.steps, self.levels),
+            total=float(self.paid.sum()),
+            opening=float(self.paid[: math.ceil(OPENING * len(self.paid))].sum()),
+            ending=float(self.levels[-math.ceil(len(self.levels) / 20) :].mean()),
+            low=float(self.levels.min()),
+            high=float(self.levels.max()),
+            steps=steps,
+            terminated=self.terminated,
+        )
+
+
+class Candidate:
+    """One reward, of one or several terms.
+
+    Attributes:
+        goal_keys: The entries of a reset's options that pick its goal. They are given the task.
+        accrues: Whether its return grows with time, unlike one that pays changes or the end.
+    """
+
+    def __init__(self, reward: Any, tasks: Collection[str], taken: Collection[str] = ()) -> None:
+        self.terms = terms_of(_with_tasks(reward, tasks))
+        self.name = unused_name(self.terms, taken)
+        self.goal_keys = [key for term in self.terms for key in term.needs.reset_info]
+        self.accrues = any(_pay(term) == "score" for term in self.terms)
+
+    def curve(self, film: Film, task: str) -> Curve:
+        paid, scored, seen = 0.0, set(), {}
+        for term in self.terms:
+            windows: list[list[Sample]] = []
+            paid += score(
+                _watched(term, windows),
+                film.views[term.view],
+                terminated=film.terminated,
+                actions=film.actions,
+                options=dict.fromkeys(self.goal_keys, task),
+                per_step=True,
+            )
+            steps, shown = _steps_and_frames(term, windows)
+            scored.update(steps)
+            seen[term.name] = [(s.step, _cut(term, s.frame)) for s in shown if s.frame is not None]
+        at = np.array(sorted(scored))
+        values = np.asarray(paid)[at - 1]
+        pays_changes = all(_pay(term) == "change" for term in self.terms)
+        return Curve(at, values, values.cumsum() if pays_changes else values, seen, film.terminated)
+
+
+def unused_name(terms: list[Reward], taken: Collection[str]) -> str:
+    own = " + ".join(term.name for term in terms)
+    names = (own, *(f"{own} {number}" for number in range(2, len(taken) + 2)))
+    return next(name for name in names if name not in taken)
+
+
+def _with_tasks(reward: Any, tasks: Collection[str]) -> Any:
+    """A spec whose text holds "{task}" gets a goal for each task."""
+    if isinstance(reward, list | tuple):
+        return [_with_tasks(part, tasks) for part in reward]
+    text = reward.get("text") if isinstance(reward, Mapping) else None
+    texts = [text] if isinstance(text, str) else text
+    if not isinstance(texts, Sequence) or not any("{task}" in str(part) for part in texts):
+        return reward
+    goals = {task: [str(part).replace("{task}", task) for part in texts] for task in tasks}
+    return {**reward, "text": goals, "goal_key": "task"}
+
+
+def _pay(term: Reward) -> str:
+    return getattr(term, "pay", "score")
+
+
+def _watched(term: Reward, windows: list[list[Sample]]) -> Reward:
+    """A twin that notes what the engine hands to the term."""
+
+    def note(given: list[Window], learn: bool) -> Any:
+        windows.extend(window.samples for window in given)
+        return term.score(given, learn)
+
+    twin = copy.copy(term)
+    vars(twin).update(score=note, mode="on")
+    return twin
+
+
+def _steps_and_frames(term: Reward, windows: list[list[Sample]]) -> tuple[list[int], list[Sample]]:
+    """The steps that it scored, and its last clip or else a few of its frames."""
+    if term.needs.frames is not None:
+        judged = windows[-1:] if _pay(term) == "end" else windows
+        return [window[-1].step for window in judged], windows[-1]
+    samples = [sample for window in windows for sample in window]
+    shown = spread(len(samples), min(len(samples), _SHOWN_FRAMES))
+    return [sample.step for sample in samples], [samples[index] for index in shown]
+
+
+def _cut(term: Reward, frame: np.ndarray) -> np.ndarray:
+    """Some encoders look at only the centre of the frame that they ask for."""
+    centre = getattr(getattr(term, "encoder", None), "centre", None)
+    return frame if centre is None else centre(frame.transpose(2, 0, 1)).transpose(1, 2, 0)

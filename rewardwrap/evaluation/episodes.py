@@ -1,0 +1,95 @@
+"""Labelled episodes, and the order that says which of two is better."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rewardwrap.checks import choice, fraction
+from rewardwrap.media.videos import Video
+
+LABELS = ("failure", "suboptimal", "successful")
+MODES = ("quality_label", "partial_success")
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One row of a manifest, under Robometer's names. Making one reads no frames.
+
+    Attributes:
+        task: The instruction. Only episodes of one task are compared.
+        partial_success: A graded outcome, from 0 to 1.
+    """
+
+    id: str
+    task: str
+    frames: Video
+    quality_label: str | None = None
+    partial_success: float | None = None
+
+
+class Dataset:
+    """Episodes, sorted by task and id so that the order of a file's rows never matters.
+
+    Args:
+        labels: The quality labels, from worst to best.
+        by: The field that ranks them; rows without it are left out. By default "partial_success"
+            if every row has it, and "quality_label" if none has.
+        notes: What whoever reads the results should know about the data.
+    """
+
+    def __init__(
+        self,
+        episodes: Iterable[Episode],
+        labels: Sequence[str] = LABELS,
+        by: str | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        self.labels, self.notes = ordered_labels(labels), list(notes)
+        given = sorted(episodes, key=lambda episode: (episode.task, episode.id))
+        for episode in given:
+            check(episode, self.labels)
+        self.by = _mode(given) if by is None else choice("by", by, MODES)
+        self.episodes = [episode for episode in given if getattr(episode, self.by) is not None]
+        if not self.episodes:
+            raise ValueError(f"There is no episode with a {self.by}.")
+        if left_out := len(given) - len(self.episodes):
+            self.notes.append(f"Left out, as they have no {self.by}: {left_out} of {len(given)}.")
+
+    def level(self, episode: Episode) -> int:
+        """Its label's place or, if graded, its bin among as many equal bins as there are labels."""
+        if self.by == "quality_label":
+            return self.labels.index(str(episode.quality_label))
+        return min(int((episode.partial_success or 0) * len(self.labels)), len(self.labels) - 1)
+
+    def outcome(self, episode: Episode) -> float:
+        """Higher is better. Episodes with equal outcomes are not compared."""
+        graded = self.by == "partial_success"
+        return round(episode.partial_success or 0, 2) if graded else self.level(episode)
+
+    def label(self, episode: Episode) -> str:
+        return episode.quality_label or self.labels[self.level(episode)]
+
+
+def ordered_labels(labels: Sequence[str]) -> tuple[str, ...]:
+    folded = tuple(label.casefold() for label in labels)
+    if isinstance(labels, str) or len(set(folded)) < max(2, len(folded)):
+        raise ValueError(f"labels must be two or more different names, worst first, got {labels}.")
+    return folded
+
+
+def check(episode: Episode, labels: Sequence[str]) -> None:
+    if episode.quality_label is not None:
+        choice("quality_label", episode.quality_label, labels)
+    if episode.partial_success is not None:
+        fraction("partial_success", episode.partial_success)
+    elif episode.quality_label is None:
+        raise ValueError(f"{episode.id!r} has neither a quality_label nor a partial_success.")
+
+
+def _mode(episodes: list[Episode]) -> str:
+    ungraded = [episode for episode in episodes if episode.partial_success is None]
+    if 0 < len(ungraded) < len(episodes):
+        raise ValueError(
+            f"Some episodes have a partial_success, but {ungraded[0].id!r} has none. Fill it in, "
+            f"or choose the field to rank by: by={MODES[0]!r} or by={MODES[1]!r} (--by)."
+        )
+    return MODES[0] if ungraded else MODES[1]

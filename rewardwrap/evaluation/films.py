@@ -1,0 +1,89 @@
+"""One episode, decoded once and held only at the sizes that are looked at."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rewardwrap.media.files import existing, naming
+from rewardwrap.media.images import View, resize
+from rewardwrap.media.recordings import Recording, is_recording
+from rewardwrap.media.videos import Video
+from rewardwrap.shells.offline import steps_of
+
+Frames = list[np.ndarray]
+
+MAX_BYTES = 4 * 2**30
+_PREVIEW_SIDE = 256
+
+
+class Steps(NamedTuple):
+    """What a recording holds beside its frames."""
+
+    actions: np.ndarray
+    rewards: np.ndarray
+    terminated: bool
+
+
+def recorded(video: Any) -> Steps | None:
+    """None for a plain video. The frames are left packed."""
+    if isinstance(video, Recording):
+        return Steps(video.actions, video.rewards, video.terminated)
+    if not is_recording(video):
+        return None
+    with naming(video), np.load(existing(video)) as file:
+        return Steps(file["actions"], file["rewards"], bool(file["terminated"]))
+
+
+@dataclass(frozen=True)
+class Film:
+    """An episode of T steps.
+
+    Attributes:
+        views: The T + 1 frames in each view.
+        preview: The same, small, for people to watch. It is empty unless it was asked for.
+        actions, true_rewards: T of each, if it was a recording.
+    """
+
+    views: dict[View, Frames]
+    preview: Frames
+    actions: list[Any] | None
+    true_rewards: np.ndarray | None
+    terminated: bool
+
+    @classmethod
+    def read(cls, video: Video, views: Iterable[View], stride: int, preview: bool) -> Self:
+        steps = recorded(video)
+        held: dict[View, Frames] = {view: [] for view in views}
+        small: Frames = []
+        actions, size = [], 0
+        for frame, action, _ in steps_of(video, stride, steps.actions if steps else None):
+            actions.append(action)
+            for view, frames in held.items():
+                frames.append(resize(frame, view.size, view.crop))
+                size += frames[-1].nbytes
+            if preview:
+                small.append(resize(frame, small[0].shape[:2] if small else _preview_size(frame)))
+                size += small[-1].nbytes
+            if size > MAX_BYTES:
+                raise ValueError(
+                    f"Its frames take over {MAX_BYTES / 2**30:g} GB. Give a stride, or give each "
+                    "reward a size."
+                )
+        if steps is None:
+            return cls(held, small, None, None, False)
+        rewards = np.add.reduceat(steps.rewards, np.arange(0, len(steps.rewards), stride))
+        return cls(held, small, actions[1:], rewards, steps.terminated)
+
+    def edited(self, edit: Callable[[Frames], Frames]) -> Self:
+        """With other frames, as many as before. It keeps its actions, and does not terminate."""
+        views = {view: edit(frames) for view, frames in self.views.items()}
+        return replace(self, views=views, terminated=False)
+
+
+def _preview_size(frame: np.ndarray) -> tuple[int, int]:
+    """Browsers play H.264 only with even sides."""
+    scale = min(1, _PREVIEW_SIDE / max(frame.shape[:2]))
+    height, width = (max(2, 2 * round(side * scale / 2)) for side in frame.shape[:2])
+    return height, width

@@ -1,0 +1,139 @@
+"""Reads a table of episodes: JSON lines, or CSV as a spreadsheet saves it."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rewardwrap.checks import choice
+from rewardwrap.evaluation.episodes import Episode, check
+from rewardwrap.media.files import naming
+from rewardwrap.media.videos import find_videos
+
+Rows = Iterator[tuple[str, Any]]
+"""Where each row is, such as "line 3", and its cells by column."""
+
+_FIELDS = ("id", "task", "frames", "quality_label", "partial_success", "is_robot")
+_EMPTY = ("", "null", "none", "nan", "na", "n/a", "#n/a", "-")
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def read_manifest(path: Path, labels: Sequence[str]) -> tuple[list[Episode], list[str]]:
+    """Returns the episodes and notes on them. Videos are found from the manifest's own folder."""
+    suffix = choice("kind of manifest", path.suffix.lower(), _READERS)
+    episodes: list[Episode] = []
+    places: dict[tuple[str, str], str] = {}
+    spellings: dict[str, str] = {}
+    humans = 0
+    with naming(path, csv.Error):
+        try:
+            text = path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ValueError(f"it is not UTF-8 ({error}). Save it as CSV UTF-8.") from error
+        for place, row in _READERS[suffix](text):
+            try:
+                cells = _cells(row)
+                if not _FLAGS[choice("is_robot", _value(cells, "is_robot") or "true", _FLAGS)]:
+                    humans += 1
+                    continue
+                episode = _episode(cells, path, spellings)
+                check(episode, labels)
+                if (first := places.setdefault((episode.task, episode.id), place)) != place:
+                    raise ValueError(f"the id {episode.id!r} is that of {first} too.")
+            except (ValueError, FileNotFoundError) as error:
+                raise ValueError(f"{place}: {error}") from error
+            episodes.append(episode)
+        if not episodes:
+            raise ValueError("it lists no episode of a robot.")
+    return episodes, [f"Left out, as is_robot is false: {humans}."] if humans else []
+
+
+def _episode(cells: dict[str, str], manifest: Path, spellings: dict[str, str]) -> Episode:
+    for field in ("frames", "task"):
+        if not cells.get(field, "" if field == "frames" else manifest.stem):
+            raise ValueError(f"{field} is empty.")
+    name = cells["frames"].replace("\\", "/")
+    video, *others = find_videos(manifest.parent / Path(name).expanduser())
+    if others:
+        raise ValueError(f"{name!r} holds {1 + len(others)} videos. Give each a row.")
+    task = " ".join(cells.get("task", manifest.stem).split())
+    return Episode(
+        id=cells.get("id") or name,
+        task=spellings.setdefault(task.casefold(), task),
+        frames=video,
+        quality_label=_value(cells, "quality_label"),
+        partial_success=_share(_value(cells, "partial_success")),
+    )
+
+
+def _cells(row: Any) -> dict[str, str]:
+    if not isinstance(row, dict):
+        raise ValueError(f"expected an object with the keys {', '.join(_FIELDS)}.")
+    known = ((_field(key), value) for key, value in row.items() if _field(key) in _FIELDS)
+    return {field: "" if value is None else str(value).strip() for field, value in known}
+
+
+def _field(heading: str) -> str:
+    return re.sub(r"[\s_-]+", "_", heading.strip().casefold())
+
+
+def _value(cells: dict[str, str], field: str) -> str | None:
+    text = cells.get(field, "").casefold()
+    return None if text in _EMPTY else text
+
+
+def _share(text: str | None) -> float | None:
+    """No share reaches a thousand, so a comma can only be a decimal one."""
+    if text is None:
+        return None
+    try:
+        return float(text.removesuffix("%").replace(",", ".")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise ValueError(f"partial_success must be a number from 0 to 1, got {text!r}.") from None
+
+
+def _json_rows(text: str) -> Rows:
+    if text.lstrip().startswith("["):
+        yield from ((f"entry {number}", row) for number, row in enumerate(json.loads(text), 1))
+        return
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            if line.strip():
+                yield f"line {number}", json.loads(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"line {number} is not one JSON object: {error.msg}.") from error
+
+
+def _csv_rows(text: str) -> Rows:
+    reader, header = _below_header(text)
+    if twice := [field for field in _FIELDS if header.count(field) > 1]:
+        raise ValueError(f"it has two columns named {twice[0]!r}.")
+    for row in reader:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise ValueError(
+                f"line {reader.line_num} has {len(row)} cells under {len(header)} headings. "
+                f"Put quotes round text that holds {reader.dialect.delimiter!r}."
+            )
+        if any(cell.strip() for cell in row) and list(map(_field, row)) != header:
+            padded = row + [""] * len(header)
+            yield f"line {reader.line_num}", dict(zip(header, padded, strict=False))
+
+
+def _below_header(text: str) -> tuple[Any, list[str]]:
+    """The header is the first row that names the videos and their outcome, by any separator."""
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            header = [_field(cell) for cell in row]
+            if "frames" in header and {"quality_label", "partial_success"} & set(header):
+                return reader, header
+    raise ValueError("no row has the headings frames, and quality_label or partial_success.")
+
+
+_READERS = {
+    **dict.fromkeys([".csv", ".tsv", ".txt"], _csv_rows),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], _json_rows),
+}

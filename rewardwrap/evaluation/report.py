@@ -1,0 +1,97 @@
+"""Writes report.html: one file that holds its own videos, and makes no request."""
+
+import base64
+import contextlib
+import io
+import json
+import shutil
+import tempfile
+from importlib import resources
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from rewardwrap.evaluation.curves import Curve
+from rewardwrap.evaluation.films import Film
+from rewardwrap.media.files import PathLike, replacing
+from rewardwrap.media.videos import write_video
+
+MAX_BYTES = 64 * 2**20
+"""Once the page is this large, further episodes are measured but not shown."""
+
+_FPS = 20
+
+
+class Report(contextlib.AbstractContextManager["Report"]):
+    """Episodes wait on disk until `write`. The folder is tried at once, before any work is done."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).expanduser()
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._episodes = tempfile.TemporaryFile(dir=self.folder)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._episodes.close()
+
+    @property
+    def has_room(self) -> bool:
+        return self._episodes.tell() < MAX_BYTES
+
+    def add(self, film: Film, curves: list[Curve]) -> None:
+        """Call in the order of the results' episodes, with the curves in that of their rewards."""
+        episode = {
+            "video": _video(film.preview),
+            "fps": _FPS,
+            "true": None if film.true_rewards is None else _rounded(film.true_rewards),
+            "curves": [_curve(curve) for curve in curves],
+        }
+        self._episodes.write(_data("episode", episode))
+
+    def write(self, results: dict[str, Any]) -> None:
+        files = resources.files(__package__) / "page"
+        # JavaScript would put a name such as "2" first among an object's keys, so they are listed.
+        rewards = [{"name": name, **own} for name, own in results["rewards"].items()]
+        with replacing(self.folder / "report.html") as draft, draft.open("wb") as page:
+            page.write((files / "page.html").read_bytes())
+            page.write(b"<style>\n" + (files / "page.css").read_bytes() + b"</style>\n")
+            page.write(_data("results", {**results, "rewards": rewards}))
+            self._episodes.seek(0)
+            shutil.copyfileobj(self._episodes, page)
+            for script in ("parts.js", "summary.js", "player.js"):
+                page.write(b"<script>\n" + (files / script).read_bytes() + b"</script>\n")
+
+
+def _data(kind: str, value: Any) -> bytes:
+    """Without a "<", no text can end the element."""
+    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json" class="{kind}">{text}</script>\n'.encode()
+
+
+def _curve(curve: Curve) -> dict[str, Any]:
+    seen = [
+        {"term": term, "steps": [step for step, _ in own], "images": [_png(f) for _, f in own]}
+        for term, own in curve.seen.items()
+        if own
+    ]
+    return {"steps": curve.steps.tolist(), "levels": _rounded(curve.levels), "seen": seen}
+
+
+def _rounded(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
+
+
+def _png(frame: np.ndarray) -> str:
+    file = io.BytesIO()
+    Image.fromarray(frame).save(file, "png")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _video(frames: list[np.ndarray]) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        write_video(path := Path(folder) / "episode.mp4", frames, _FPS)
+        return base64.b64encode(path.read_bytes()).decode()

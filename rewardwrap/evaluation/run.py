@@ -1,0 +1,120 @@
+"""`evaluate`: every reward on every picked episode, each of which is decoded once."""
+
+import contextlib
+import itertools
+import json
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tqdm import tqdm
+
+from rewardwrap.checks import whole
+from rewardwrap.evaluation.curves import Candidate
+from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode
+from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.loading import Data, load
+from rewardwrap.evaluation.report import Report
+from rewardwrap.evaluation.sampling import PolicyRanking, draw
+from rewardwrap.evaluation.trials import Trial
+from rewardwrap.media.files import PathLike, replacing
+
+VERSION = 1
+
+_DEMOS = 3  # For each task.
+_CONFUSED_TASKS = 20  # The matrix costs the square of this.
+
+
+def evaluate(
+    data: Data,
+    *rewards: Any,
+    out: PathLike | None = None,
+    stride: int = 1,
+    labels: Sequence[str] = LABELS,
+    by: str | None = None,
+    per_label: int | None = None,
+    per_task: int | None = None,
+    max_tasks: int | None = None,
+    frame_step: int | None = 1,
+    seed: int = 42,
+) -> dict[str, Any]:
+    """Measures rewards on labelled episodes, and tries to cheat them. Nothing is learned.
+
+    For `data`, `labels` and `by`, see `load`. For the limits and the seed, see `PolicyRanking`.
+
+    Args:
+        rewards: Each as for `rw.score`. In a spec's text, "{task}" stands for the episode's task.
+        out: A folder for metrics.json and report.html.
+        stride: Frames per step, as `action_repeat` would give.
+
+    Returns:
+        What metrics.json holds.
+    """
+    if not rewards:
+        raise ValueError("evaluate needs a reward: evaluate(data, reward, ...).")
+    stride, dataset = whole("stride", stride), load(data, labels, by)
+    limits = {"per_label": per_label, "per_task": per_task, "max_tasks": max_tasks}
+    sampler = PolicyRanking(dataset, frame_step=frame_step, seed=seed, unranked=True, **limits)
+    confused = sorted(sampler.tasks, key=lambda task: draw(sampler.seed, task))[:_CONFUSED_TASKS]
+    demos = {demo for own in sampler.tasks.values() for demo in _best(dataset, own)}
+    trials: dict[str, Trial] = {}
+    for reward in rewards:
+        candidate = Candidate(reward, sampler.tasks, taken=trials)
+        trials[candidate.name] = Trial(candidate, dataset, demos, confused, sampler.frame_step)
+    views = {term.view for trial in trials.values() for term in trial.candidate.terms}
+
+    # Tasks and outcomes take turns, so that a report that fills up still shows each of them.
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*sampler.tasks.values()))
+    episodes = [episode for episode in turns if episode is not None]
+    rows = []
+    with contextlib.nullcontext() if out is None else Report(out) as report:
+        for episode in tqdm(episodes, desc="Scoring", unit="episode", leave=False, disable=None):
+            shown = report is not None and report.has_room
+            try:
+                film = Film.read(episode.frames, views, stride, preview=shown)
+                curves = [trial.add(episode, film) for trial in trials.values()]
+            except Exception as error:
+                error.add_note(f"This came from the episode {episode.id!r} of {episode.task!r}.")
+                raise
+            rows.append(_row(dataset, episode, film, int(curves[0].steps[-1])))
+            if report is not None and shown:
+                report.add(film, curves)
+            del film, curves
+        results = {
+            "format_version": VERSION,
+            "settings": {"stride": stride, "frame_step": sampler.frame_step, "seed": sampler.seed},
+            "by": dataset.by,
+            "labels": list(dataset.labels),
+            "notes": dataset.notes + _notes(rows, len(dataset.episodes)),
+            "episodes": rows,
+            "rewards": {name: trial.results(sampler.seed) for name, trial in trials.items()},
+        }
+        if report is not None:
+            with replacing(report.folder / "metrics.json") as draft:
+                draft.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n")
+            report.write(results)
+    return results
+
+
+def _best(dataset: Dataset, episodes: list[Episode]) -> list[Episode]:
+    successes = [episode for episode in episodes if dataset.label(episode) == dataset.labels[-1]]
+    return sorted(successes, key=lambda episode: -(episode.partial_success or 0))[:_DEMOS]
+
+
+def _row(dataset: Dataset, episode: Episode, film: Film, steps: int) -> dict[str, Any]:
+    return {
+        "id": episode.id,
+        "task": episode.task,
+        "label": dataset.label(episode),
+        "partial_success": episode.partial_success,
+        "true_return": None if film.true_rewards is None else float(film.true_rewards.sum()),
+        "steps": steps,
+    }
+
+
+def _notes(rows: list[dict[str, Any]], available: int) -> list[str]:
+    notes = [f"Sampled {len(rows)} of {available} episodes."] if len(rows) < available else []
+    lengths = Counter(task for task, _ in {(row["task"], row["steps"]) for row in rows})
+    if max(lengths.values()) > 1:
+        notes.append('Episodes differ in length, so "sum" can favour long failures.')
+    return notes

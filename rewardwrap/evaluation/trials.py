@@ -1,0 +1,83 @@
+"""One reward's results, gathered an episode at a time."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from statistics import fmean
+from typing import Any
+
+from rewardwrap.evaluation import exploits, metrics
+from rewardwrap.evaluation.curves import Candidate, Curve, Summary
+from rewardwrap.evaluation.episodes import Dataset, Episode
+from rewardwrap.evaluation.films import Film
+
+AGGREGATES = ("last", "mean", "sum")
+
+
+class Trial:
+    """Keeps a few numbers for each episode, and no frames.
+
+    Args:
+        demos: The successes that are edited, and tried with the other tasks' instructions.
+        confused: The tasks of the confusion matrix.
+    """
+
+    def __init__(
+        self,
+        candidate: Candidate,
+        dataset: Dataset,
+        demos: Collection[Episode],
+        confused: Sequence[str],
+        frame_step: int | None,
+    ) -> None:
+        self.candidate, self._dataset, self._frame_step = candidate, dataset, frame_step
+        self._demos = demos
+        self._confused = confused if candidate.goal_keys and len(confused) > 1 else []
+        self._summaries: dict[Episode, Summary] = {}
+        self._evidence: dict[str, exploits.Evidence] = defaultdict(exploits.Evidence)
+        self._cells: list[tuple[str, str, float]] = []
+
+    def add(self, episode: Episode, film: Film) -> Curve:
+        curve = self.candidate.curve(film, episode.task)
+        summary = self._summaries[episode] = curve.summary(self._frame_step)
+        evidence, label = self._evidence[episode.task], self._dataset.label(episode)
+        evidence.episodes.append(summary)
+        if label == self._dataset.labels[0]:
+            evidence.failures.append(summary)
+        if label == self._dataset.labels[-1]:
+            evidence.successes.append(summary)
+        if episode in self._demos:
+            evidence.demos.append(summary)
+            self._edit(film, episode.task)
+            self._confuse(film, episode.task, curve)
+        return curve
+
+    def results(self, seed: int) -> dict[str, Any]:
+        dataset, summaries = self._dataset, self._summaries.items()
+        successes = {
+            e: s.correlations for e, s in summaries if dataset.label(e) == dataset.labels[-1]
+        }
+        frozen = {task: own.edits["frozen"] for task, own in self._evidence.items() if own.demos}
+        settings = json.dumps([term.settings for term in self.candidate.terms])
+        return {
+            "settings": json.loads(settings, parse_constant=str),  # JSON has no infinity.
+            **exploits.check(self._evidence, self.candidate.accrues),
+            "alignment": metrics.alignment(successes, seed),
+            "ranking": {
+                by: metrics.ranking(dataset, {e: s.scores[by] for e, s in summaries}, seed)
+                for by in AGGREGATES
+            },
+            "confusion": metrics.confusion(self._cells) if self._cells else None,
+            "still": {task: fmean(s.scores["mean"] for s in own) for task, own in frozen.items()},
+            "scores": {by: [s.scores[by] for _, s in summaries] for by in AGGREGATES},
+        }
+
+    def _edit(self, film: Film, task: str) -> None:
+        for name, edit in exploits.EDITS.items():
+            curve = self.candidate.curve(film.edited(edit), task)
+            self._evidence[task].edits[name].append(curve.summary())
+
+    def _confuse(self, film: Film, task: str, own: Curve) -> None:
+        for instruction in self._confused if task in self._confused else []:
+            curve = own if instruction == task else self.candidate.curve(film, instruction)
+            self._cells.append((instruction, task, float(curve.levels[-1])))
