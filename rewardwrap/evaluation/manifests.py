@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rewardwrap.checks import choice
-from rewardwrap.evaluation.episodes import Episode, check
+from rewardwrap.evaluation.episodes import MODES, Episode, check
 from rewardwrap.media.files import naming
 from rewardwrap.media.videos import find_videos
 
@@ -52,14 +52,13 @@ def read_manifest(path: Path, labels: Sequence[str]) -> tuple[list[Episode], lis
 
 
 def _episode(cells: dict[str, str], manifest: Path, spellings: dict[str, str]) -> Episode:
-    for field in ("frames", "task"):
-        if not cells.get(field, "" if field == "frames" else manifest.stem):
-            raise ValueError(f"{field} is empty.")
-    name = cells["frames"].replace("\\", "/")
+    name = cells.get("frames", "").replace("\\", "/")
+    task = " ".join(cells.get("task", manifest.stem).split())
+    if not name or not task:
+        raise ValueError(f"{'task' if name else 'frames'} is empty.")
     video, *others = find_videos(manifest.parent / Path(name).expanduser())
     if others:
         raise ValueError(f"{name!r} holds {1 + len(others)} videos. Give each a row.")
-    task = " ".join(cells.get("task", manifest.stem).split())
     return Episode(
         id=cells.get("id") or name,
         task=spellings.setdefault(task.casefold(), task),
@@ -108,28 +107,35 @@ def _json_rows(text: str) -> Rows:
 
 
 def _csv_rows(text: str) -> Rows:
-    reader, header = _below_header(text)
+    lines = io.StringIO(text)
+    above, separator, header = _find_header(lines)
     if twice := [field for field in _FIELDS if header.count(field) > 1]:
         raise ValueError(f"it has two columns named {twice[0]!r}.")
-    for row in reader:
-        if any(cell.strip() for cell in row[len(header) :]):
-            raise ValueError(
-                f"line {reader.line_num} has {len(row)} cells under {len(header)} headings. "
-                f"Put quotes round text that holds {reader.dialect.delimiter!r}."
-            )
-        if any(cell.strip() for cell in row) and list(map(_field, row)) != header:
-            padded = row + [""] * len(header)
-            yield f"line {reader.line_num}", dict(zip(header, padded, strict=False))
-
-
-def _below_header(text: str) -> tuple[Any, list[str]]:
-    """The header is the first row that names the videos and their outcome, by any separator."""
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # Unless it is strict, a quote that is never closed swallows the rows below it.
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    place = f"line {above + 1}"
+    try:
         for row in reader:
-            header = [_field(cell) for cell in row]
-            if "frames" in header and {"quality_label", "partial_success"} & set(header):
-                return reader, header
+            if any(cell.strip() for cell in row[len(header) :]):
+                raise ValueError(
+                    f"{place} has {len(row)} cells under {len(header)} headings. "
+                    f"Put quotes round text that holds {separator!r}."
+                )
+            if any(cell.strip() for cell in row) and list(map(_field, row)) != header:
+                yield place, dict(zip(header, row + [""] * len(header), strict=False))
+            place = f"line {above + reader.line_num + 1}"
+    except csv.Error as error:
+        raise ValueError(f"{place} has a quote out of place: {error}.") from error
+
+
+def _find_header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
+    """Reads up to the first line that names the videos and their outcome, by any separator."""
+    for number, line in enumerate(lines, 1):
+        for separator in ",;\t|":
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            header = [_field(cell) for cell in cells]
+            if "frames" in header and set(MODES) & set(header):
+                return number, separator, header
     raise ValueError("no row has the headings frames, and quality_label or partial_success.")
 
 
