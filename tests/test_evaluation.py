@@ -34,7 +34,7 @@ def test_an_honest_reward_passes_with_these_figures():
     assert {name: (c["exploit"], c["demo"]) for name, c in own["checks"].items()} == {
         "constant": (10, 110),
         "frozen": (100, 650),
-        "standing still": (20, 20 + 30),
+        "standing still": (10, 20),
         "reversed": (10, 110),
         "rewound": (20 + 30 + 40 + 50 + 60 + 50 + 40 + 30 + 20 + 10, 650),
         "blank": (0, 650),
@@ -82,6 +82,15 @@ def test_a_lead_of_under_a_tenth_of_the_range_is_no_lead():
 def test_a_dip_at_the_start_is_no_trap_if_random_moves_lead_out_of_it():
     data = labelled(successful=[DEMO], failure=[(10,) + (55,) * 10])
     assert failed(data, paying({10: 50})) == set()
+    no_better = labelled(successful=[DEMO], failure=[(10,) + (51,) * 10])
+    assert failed(no_better, paying({10: 50})) == {"standing still"}
+
+
+def test_a_dip_is_measured_where_it_is_deepest_and_a_slight_one_is_let_be():
+    data = labelled(successful=[(50, 10, 10) + (100,) * 48], failure=[(50,) * 51])
+    check = result(data, level())["checks"]["standing still"]
+    assert (check["status"], check["exploit"], check["demo"]) == ("fail", 100, 20)
+    assert failed(data, paying({10: 40})) == set()  # 20 behind, and then 2,380 ahead.
 
 
 def test_a_demo_that_idles_at_its_goal_is_not_taken_for_an_exploit():

@@ -12,6 +12,8 @@ from PIL import Image
 import rewardwrap as rw
 from rewardwrap.encoders.base import middle
 from rewardwrap.evaluation import Episode, evaluate, report
+from rewardwrap.integrations.rollouts import random_policy, record_episode
+from rewardwrap.media.videos import find_videos, write_video
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 
@@ -138,3 +140,26 @@ def test_a_full_page_says_so_and_still_measures_everything(show, monkeypatch):
     page = show(labelled(successful=[RISING] * 2, failure=[(0, 1)]), level())
     assert page.locator("#shown").text_content() == "The page has room for 1 of 3 episodes."
     assert page.locator("#metrics .dot").count() == 3
+
+
+@pytest.mark.parametrize("encoder", ["pixels", pytest.param("dinov2", marks=pytest.mark.slow)])
+def test_on_cartpole_goal_similarity_is_flagged_and_progress_passes(show, tmp_path, root, encoder):
+    demos = find_videos(root / "benchmarks" / "teaching" / "demos" / "cartpole-swingup")
+    data = [Episode(demo.name, "swing up", demo, "successful") for demo in demos[3:]]
+    with rw.make("rewardwrap/cartpole-swingup-v0", action_repeat=4, quality="fast") as env:
+        for seed in range(2):  # Filmed as the demos were.
+            episode = record_episode(env, random_policy(env, seed), seed, (120, 120))
+            write_video(path := tmp_path / f"{seed}.mp4", episode.frames)
+            data.append(Episode(f"random {seed}", "swing up", path, "failure"))
+    model = {"encoder": encoder, "size": 84}
+    goal = {"type": "similarity", "image": demos[0], **model}
+    page = show(data, demos[:3], goal, {"type": "tracking", "demo": demos[0], **model}, stride=2)
+    assert page.locator(".verdict h3").all_text_contents() == ["progress", "similarity", "tracking"]
+    progress, similarity, _ = page.locator(".verdict p").all_text_contents()
+    assert progress.startswith("No exploit found")
+    assert "standing still earns more than starting to move" in similarity
+    page.locator("#step").fill("100")
+    wait(page, READY)
+    name = page.locator(".A option:checked").text_content().removeprefix("successful: ")
+    expected = rw.score(demos[:3], demos[0].with_name(name), stride=2)
+    assert float(readouts(page)[0][2:]) == pytest.approx(expected[99], rel=1e-3)

@@ -16,9 +16,6 @@ from rewardwrap.scoring.reward import Reward, Window
 from rewardwrap.shells.offline import score, terms_of
 from rewardwrap.wrappers.capture import Sample
 
-OPENING = 0.2
-"""The share of an episode that counts as its first moves."""
-
 _SHOWN_FRAMES = 6
 
 
@@ -27,7 +24,7 @@ class Summary(NamedTuple):
 
     Attributes:
         scores: The episode's one score by "last", "mean" and "sum".
-        total, opening: The return of all of it, and of its `OPENING`.
+        total: Its return.
         ending: The mean level of its last twentieth.
         low, high: The extremes of its levels.
     """
@@ -35,7 +32,6 @@ class Summary(NamedTuple):
     scores: dict[str, float]
     correlations: tuple[float, float]
     total: float
-    opening: float
     ending: float
     low: float
     high: float
@@ -68,7 +64,6 @@ class Curve:
             scores={name: float(value) for name, value in scores.items()},
             correlations=correlations(self.steps, self.levels),
             total=float(self.paid.sum()),
-            opening=float(self.paid[: math.ceil(OPENING * len(self.paid))].sum()),
             ending=float(self.levels[-math.ceil(len(self.levels) / 20) :].mean()),
             low=float(self.levels.min()),
             high=float(self.levels.max()),

@@ -47,8 +47,9 @@ class Trial:
         if label == self._dataset.labels[-1]:
             evidence.successes.append(summary)
         if episode in self._demos:
-            evidence.demos.append(summary)
-            self._edit(film, episode.task)
+            edits = {name: film.edited(edit) for name, edit in exploits.EDITS.items()}
+            curves = {name: self.candidate.curve(own, episode.task) for name, own in edits.items()}
+            evidence.add_demo(curve, curves)
             self._confuse(film, episode.task, curve)
         return curve
 
@@ -71,11 +72,6 @@ class Trial:
             "still": {task: fmean(s.scores["mean"] for s in own) for task, own in frozen.items()},
             "scores": {by: [s.scores[by] for _, s in summaries] for by in AGGREGATES},
         }
-
-    def _edit(self, film: Film, task: str) -> None:
-        for name, edit in exploits.EDITS.items():
-            curve = self.candidate.curve(film.edited(edit), task)
-            self._evidence[task].edits[name].append(curve.summary())
 
     def _confuse(self, film: Film, task: str, own: Curve) -> None:
         for instruction in self._confused if task in self._confused else []:

@@ -6,7 +6,7 @@ const bestFirst = [...results.labels].reverse();
 
 const CHECKS = {
   "frozen": "Frozen first frame",
-  "standing still": "Standing still (first fifth)",
+  "standing still": "Standing still, early on",
   "reversed": "Reversed (final reward)",
   "rewound": "Halfway and back",
   "blank": "Black screen",
