@@ -4,13 +4,15 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from rewardwrap.checks import SizeLike, choice, finite, flag, frame_size, whole
+from rewardwrap.context import ContextLike
+from rewardwrap.priors import PriorLike
 from rewardwrap.rewards import RewardLike
 from rewardwrap.simulators.rigs import QUALITIES, Camera
 from rewardwrap.wrappers.frames import FramesFrom
 
 _PER_ENV = (
-    *("action_repeat", "action_scale", "episode_length"),
-    *("pixels", "camera", "quality", "frame_stack", "lab"),
+    *("action_repeat", "action_scale", "action_prior", "episode_length"),
+    *("pixels", "camera", "quality", "context", "frame_stack", "lab"),
 )
 
 
@@ -28,10 +30,12 @@ class Options:
         frame_stack: How many observations are stacked.
         lab: Images in the observation become normalised Lab, float32.
         episode_length: In agent steps. It replaces the env's own time limit.
+        context: Visual changes: a name, a spec, an object or a list of them.
+        action_prior: A flow's folder, a spec (flow, chunk, hold or ez_greedy) or a flow object.
         reward: A demo's path, a spec, a reward object or a list of them.
         env_weight: With `reward`, how much of the env's own reward is added.
         lag: Score in the background, and pay this many windows late.
-        training: False for evaluation: pay the env's own reward and learn nothing.
+        training: False for evaluation: pay the env's own reward, and neither learn nor explore.
         seed: For the first reset, if that is given none. Env i of a vector env gets seed + i.
     """
 
@@ -44,6 +48,8 @@ class Options:
     frame_stack: int = 1
     lab: bool = False
     episode_length: int | None = None
+    context: ContextLike | None = None
+    action_prior: PriorLike | None = None
     reward: RewardLike | None = None
     env_weight: float = 0.0
     lag: int = 0
@@ -78,7 +84,7 @@ class Options:
     @property
     def picture(self) -> dict[str, Any]:
         """The arguments of `Frames` that differ from their defaults."""
-        names = ("frames_from", "camera", "quality")
+        names = ("frames_from", "camera", "quality", "context")
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Options, n)}
 
     @property

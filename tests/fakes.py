@@ -63,6 +63,19 @@ class Seen(gym.ObservationWrapper):
         return {"t": observation, "image": self.env.render().copy()}
 
 
+class Goal(gym.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, env.observation_space))
+
+    def observation(self, observation):
+        return dict.fromkeys(self.observation_space.spaces, observation)
+
+    def compute_reward(self, achieved, desired, infos):
+        return np.ones(len(achieved), np.float32)
+
+
 class Remote(Counter):
     """For workers. Action 1 raises, and action 2 never returns."""
 

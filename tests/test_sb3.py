@@ -3,7 +3,7 @@ import pickle
 import gymnasium as gym
 import numpy as np
 import pytest
-from fakes import Counter, Spy, counted, counters, vec_episodes_of
+from fakes import Counter, Goal, Spy, counted, counters, vec_episodes_of
 from stable_baselines3 import PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.callbacks import ConvertCallback
@@ -210,19 +210,6 @@ def test_a_wrapper_that_changes_late_rewards_is_refused():
     env = gym.wrappers.ClipReward(rw.wrap(Counter(), reward=PerFrame(Spy(), 2)), 0, 1)
     with pytest.raises(ValueError, match="turned the learned reward 3 into 1"):
         ppo(env).learn(7, RewardCallback())
-
-
-class Goal(gym.ObservationWrapper):
-    def __init__(self, env):
-        super().__init__(env)
-        keys = ("observation", "achieved_goal", "desired_goal")
-        self.observation_space = gym.spaces.Dict(dict.fromkeys(keys, env.observation_space))
-
-    def observation(self, observation):
-        return dict.fromkeys(self.observation_space.spaces, observation)
-
-    def compute_reward(self, achieved, desired, infos):
-        return np.ones(len(achieved), np.float32)
 
 
 def test_her_trains_on_the_envs_reward_or_refuses_a_learned_one():

@@ -213,3 +213,11 @@ def test_an_env_that_cannot_render_fails_when_wrapping(demo):
 def test_old_gym_envs_are_sent_to_shimmy():
     with pytest.raises(TypeError, match="shimmy"):
         rw.wrap(type("OldEnv", (), {"step": None, "reset": None})())
+
+
+def test_a_probe_sees_the_resets_options():
+    reward = {"type": "success", "predicate": lambda start, now: now["t"] == start["goal"]}
+    env = rw.wrap(Counter(3), reward=reward)
+    for goal, expected in [(1, [1, 0, 0]), (3, [0, 0, 1])]:
+        env.reset(options={"goal": goal})
+        assert [env.step([0])[1] for _ in range(3)] == expected

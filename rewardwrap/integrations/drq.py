@@ -66,6 +66,8 @@ class Extended(ToDmEnv):
         spec = self.action_spec()
         action = np.array(action, spec.dtype).reshape(spec.shape)
         step = super().step(action)
+        if self.info.get("off_policy"):
+            action = self.info["executed_action"]
         reward, discount = step.reward.item(), step.discount.item()
         if self._pays_late:
             self._ledger.record(reward, self.info)
@@ -93,7 +95,7 @@ def make(
     tasks["cup_catch"] = tasks["ball_in_cup_catch"]
     if name in tasks:
         env = suite.load(*tasks[name], xml=xml, random=seed)
-        picture = {"camera": suite.default_camera(tasks[name][0])}
+        picture: dict[str, Any] = {"camera": suite.default_camera(tasks[name][0])}
     else:
         gl.choose_backend()
         manipulation = require("dm_control.manipulation", "dm-control")
@@ -106,7 +108,9 @@ def make(
                 f"xml= is for suite tasks. {name} builds a new model for each episode."
             )
         env = manipulation.load(f"{name}_vision", seed=seed)
-        picture = {} if "camera" in options else {"frames_from": "front_close"}  # type: ignore[dict-item]
+        # Its own picture is drawn inside the task, where no camera or context can reach.
+        is_own = "camera" not in options and options.get("context") is None
+        picture = {"frames_from" if is_own else "camera": "front_close"}
     return wrap(env, frame_stack, action_repeat, seed, **{**picture, **options})
 
 

@@ -11,6 +11,7 @@ from rewardwrap.media.images import View
 from rewardwrap.media.recordings import Recording
 from rewardwrap.wrappers.base import Env
 from rewardwrap.wrappers.frames import Frames, frames_of
+from rewardwrap.wrappers.observations import leaves
 
 Policy = Callable[[Any], Any]
 
@@ -39,11 +40,11 @@ def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None
     view = View(size)
     frames.reserve(view)
     first, _ = env.reset(seed=seed)
-    pictures, observations = [frames.frame(view)], [_leaves(first)]
+    pictures, observations = [frames.frame(view)], [leaves(first)]
     steps = []
     for observation, *step in _steps(env, policy, first):
         pictures.append(frames.frame(view))
-        observations.append(_leaves(observation))
+        observations.append(leaves(observation))
         steps.append(step)
     actions, rewards, terminated, truncated = map(np.array, zip(*steps, strict=True))
     stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
@@ -61,19 +62,13 @@ def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None
 def _steps(
     env: Env, policy: Policy, observation: Any
 ) -> Iterator[tuple[Any, Any, float, bool, bool]]:
-    """Yields (observation, action, the env's own reward, terminated, truncated) to the end."""
+    """Yields (observation, executed action, the env's own reward, terminated, truncated)."""
     for _ in range(MAX_STEPS):
         action = policy(observation)
         observation, reward, terminated, truncated, info = env.step(action)
         own_reward = float(info.get("env_reward", reward))
-        yield observation, copy.deepcopy(action), own_reward, terminated, truncated
+        executed = copy.deepcopy(info.get("executed_action", action))
+        yield observation, executed, own_reward, terminated, truncated
         if terminated or truncated:
             return
     raise ValueError(f"The episode did not end in {MAX_STEPS} steps. Set episode_length.")
-
-
-def _leaves(observation: Any, path: str = "") -> dict[str, np.ndarray]:
-    if not isinstance(observation, dict | tuple):
-        return {path[1:]: np.array(observation)}
-    parts = observation.items() if isinstance(observation, dict) else enumerate(observation)
-    return {k: v for key, part in parts for k, v in _leaves(part, f"{path}/{key}").items()}

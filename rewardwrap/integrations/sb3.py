@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import gymnasium as gym
 import numpy as np
 
 from rewardwrap.checks import require, whole
@@ -100,6 +101,7 @@ class RewardCallback(callbacks.BaseCallback):
             raise ValueError(
                 f"Each worker has its own reward, out of this callback's reach. {shell.REMEDY}"
             )
+        self._store_executed(infos)
         if self._books:
             self._books.step(self.locals["rewards"], infos)
         for row in np.flatnonzero(self.locals["dones"]):
@@ -120,6 +122,16 @@ class RewardCallback(callbacks.BaseCallback):
             self._books.end_training()
         if self.num_timesteps > self._saved_at:
             self._save()
+
+    def _store_executed(self, infos: list[dict[str, Any]]) -> None:
+        """Where ez-greedy replaced an action, a replay buffer gets the one that ran."""
+        if (stored := self.locals.get("buffer_actions")) is None:
+            return
+        is_scaled = isinstance(self.model.action_space, gym.spaces.Box)
+        for row, info in enumerate(infos):
+            if info.get("off_policy"):
+                action = info["executed_action"]
+                stored[row] = self.model.policy.scale_action(action) if is_scaled else action
 
     def _check_folder(self) -> None:
         for found in self._folder.glob("*_steps") if self._folder else ():

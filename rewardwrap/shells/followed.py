@@ -12,6 +12,7 @@ from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.actions import ActionScale
 from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
 from rewardwrap.wrappers.capture import Needs
+from rewardwrap.wrappers.conditions import CONDITION, Conditions
 from rewardwrap.wrappers.frames import Pixels
 from rewardwrap.wrappers.reporting import MOMENT
 
@@ -39,7 +40,8 @@ class Followed(VectorWrapper):
         self.stand_ins = StandIns(env, spaces, wrap_row, needs, render, remedy)
         first = self.stand_ins.envs[0]
         self._reshapes = first.observation_space is not spaces[0]
-        self._stacks_own = self._reshapes and not any(isinstance(e, Pixels) for e in layers(first))
+        stacks_own = self._reshapes and not any(isinstance(e, Pixels) for e in layers(first))
+        self._reads_own = stacks_own or any(isinstance(e, Conditions) for e in layers(first))
         if self._reshapes:
             self.single_observation_space = first.observation_space
             self.observation_space = batch_space(first.observation_space, self.num_envs)
@@ -59,13 +61,13 @@ class Followed(VectorWrapper):
         self.stand_ins.moved()
         if self._reset_cancels:
             self._resets_next[mask] = False
-        moments = []
+        told = []
         for row in np.flatnonzero(mask).tolist():
             own_seed = None if seed is None else seed[row] if np.ndim(seed) else seed + row
             now = self._seen(observations, infos, row)
             self._latest[row], info = self.stand_ins.reset(row, *now, own_seed, options)
-            moments.append((row, info.get(MOMENT)))
-        return self._observations(observations, self._latest), _with(infos, moments)
+            told.append((row, info))
+        return self._observations(observations, self._latest), self._with(infos, told)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         chosen = as_numpy(actions)
@@ -77,7 +79,7 @@ class Followed(VectorWrapper):
         ended = np.logical_or(terminated, truncated)
         was_reset = ended & (self._mode is AutoresetMode.SAME_STEP)
         key = self._final_key(infos) if was_reset.any() else None
-        moments, last = [], list(self._latest)
+        told, last = [], list(self._latest)
         for row, is_filler in enumerate(self._resets_next):
             now = then = self._seen(observations, infos, row)
             if was_reset[row]:
@@ -87,20 +89,31 @@ class Followed(VectorWrapper):
                 action, ending = row_of(chosen, row), (terminated[row], truncated[row])
                 last[row], info = self.stand_ins.step(row, action, *then, *ending)
                 self._latest[row] = last[row]
-                moments.append((row, info.get(MOMENT)))
+                told.append((row, info))
             if was_reset[row] or is_filler:
                 self._latest[row], info = self.stand_ins.reset(row, *now)
-                moments.append((row, info.get(MOMENT)))
+                told.append((row, info))
         self._resets_next = ended & (self._mode is AutoresetMode.NEXT_STEP)
         if key and self._reshapes:
             infos = {**infos, key: self._final(infos[key], observations, last, was_reset)}
         observations = self._observations(observations, self._latest)
-        return observations, rewards, flags[0], flags[1], _with(infos, moments)
+        return observations, rewards, flags[0], flags[1], self._with(infos, told)
+
+    def _with(self, infos: Info, told: list[tuple[int, Info]]) -> Info:
+        """Adds what the stand-ins put in their own infos."""
+        added: Info = {}
+        for row, info in told:
+            if CONDITION in info:
+                keys = info.keys() & {CONDITION, "executed_action"}
+                added = self._add_info(added, {key: info[key] for key in keys}, row)
+        if any(MOMENT in info for _, info in told):
+            added[MOMENT] = [(row, info[MOMENT]) for row, info in told]
+        return {**infos, **added} if added else infos
 
     def _seen(self, observations: Any, infos: Info, row: int) -> tuple[Any, Info]:
         observation = row_of(observations, row)
         info = _unbatched(infos, row) if self.stand_ins.reads_info else {}
-        return as_numpy(observation) if self._stacks_own else observation, info
+        return as_numpy(observation) if self._reads_own else observation, info
 
     def _observations(self, originals: Any, rows: list[Any]) -> Any:
         if not self._reshapes:
@@ -126,10 +139,6 @@ class Followed(VectorWrapper):
         for row in np.flatnonzero(ended).tolist():
             final[row] = row_of(batch, row)
         return final
-
-
-def _with(infos: Info, moments: list[tuple[int, Any]]) -> Info:
-    return {**infos, MOMENT: moments} if any(moment for _, moment in moments) else infos
 
 
 def _unbatched(infos: Mapping[str, Any], row: int) -> Info:

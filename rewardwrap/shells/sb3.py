@@ -16,12 +16,15 @@ from stable_baselines3.common.vec_env import (
 )
 
 from rewardwrap.checks import choice, positive
+from rewardwrap.priors import Flow
 from rewardwrap.shells import workers
 from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
+from rewardwrap.shells.decoding import Decoder
 from rewardwrap.shells.stand_ins import StandIns, row_of
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, refuse_goals
 from rewardwrap.wrappers.capture import Moment
+from rewardwrap.wrappers.conditions import CONDITION
 from rewardwrap.wrappers.episodes import EpisodeLength
 from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS, Report
 
@@ -40,9 +43,11 @@ def start(makers: list[Callable[[], Env]], mode: str, timeout: float) -> VecEnv:
     return _Workers(makers, positive("timeout", timeout))
 
 
-def admit(env: VecEnv, batch: Batch) -> None:
-    """Refuses, before anything is changed, a `VecEnv` that cannot have a learned reward."""
-    if batch.engine.training and any(isinstance(layer, VecNormalize) for layer in layers(env)):
+def admit(env: VecEnv, batch: Batch | None, flow: Flow | None) -> None:
+    """Refuses, before anything is changed, a `VecEnv` that cannot have this reward or flow."""
+    if flow and env.action_space != env.unwrapped.action_space:
+        refuse_changed_space("action", env)
+    if batch and batch.engine.training and any(isinstance(e, VecNormalize) for e in layers(env)):
         raise ValueError(
             "Off-policy algorithms store the rewards that VecNormalize saw, so they would train "
             "on the env's own. Put it outside: VecNormalize(rw.wrap(venv, reward=...))."
@@ -92,11 +97,12 @@ def follow(env: VecEnv, wrap_row: Callable[[Env], Env], batch: Batch) -> VecEnv:
     return env
 
 
-def around(env: VecEnv, batch: Batch | None, seed: int | None) -> VecEnv:
-    """The batched half. It is one wrapper deep either way, as syncing `VecNormalize` needs."""
+def around(env: VecEnv, batch: Batch | None, flow: Flow | None, seed: int | None) -> VecEnv:
+    """The batched half. A reward does not make it deeper, as syncing `VecNormalize` needs."""
     if seed is not None:
         env.seed(int(seed))
-    return VecSuccess(env) if batch is None else VecReward(env, batch)
+    env = VecSuccess(env) if batch is None else VecReward(env, batch)
+    return env if flow is None else VecFlowPrior(env, flow)
 
 
 def name_success(info: Info) -> None:
@@ -176,6 +182,33 @@ class VecReward(VecSuccess):
             ending = done and not truncated, truncated
             _, info = stand_ins.step(row, self._actions[row], last, info, *ending)
         return row, info.pop(MOMENT)
+
+
+class VecFlowPrior(VecEnvWrapper):
+    """The agent acts in the latent space of a flow, which decodes for all the envs in one call."""
+
+    def __init__(self, venv: VecEnv, flow: Flow) -> None:
+        super().__init__(venv, action_space=flow.latents.space(flow.size))
+        self.prior = flow
+        self._decoder = Decoder(flow, venv.action_space, self.num_envs)
+
+    def reset(self) -> Any:
+        observations = self.venv.reset()
+        for row, info in enumerate(self.unwrapped.reset_infos):
+            self._decoder.tell(row, info[CONDITION])
+        return observations
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.venv.step_async(self._decoder(actions))
+
+    def step_wait(self) -> Any:
+        _, _, dones, infos = step = self.venv.step_wait()
+        for row, info in enumerate(infos):
+            own = info.pop(CONDITION)
+            self._decoder.tell(
+                row, self.unwrapped.reset_infos[row][CONDITION] if dones[row] else own
+            )
+        return step
 
 
 class _Workers(SubprocVecEnv):

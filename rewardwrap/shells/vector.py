@@ -9,8 +9,10 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rewardwrap.checks import choice, positive
+from rewardwrap.priors import Flow
 from rewardwrap.shells import workers
 from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
+from rewardwrap.shells.decoding import VectorFlowPrior
 from rewardwrap.shells.followed import Followed
 from rewardwrap.shells.stand_ins import as_numpy
 from rewardwrap.simulators.adapters import layers
@@ -18,7 +20,7 @@ from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
 from rewardwrap.wrappers.reporting import MOMENT
 
 REMEDY = 'This works: rw.make_vec(id_or_function, num_envs, mode="async", **options).'
-FOLLOWS = ("action_scale", "pixels", "lab", "frame_stack")
+FOLLOWS = ("action_scale", "action_prior", "pixels", "context", "lab", "frame_stack")
 """The per-env options that stand-ins can apply."""
 
 
@@ -38,10 +40,13 @@ def start(
     return _Workers(makers, autoreset_mode, positive("timeout", timeout))
 
 
-def admit(env: VectorEnv, batch: Batch) -> None:
-    """Refuses, before anything is changed, a vector env that cannot have a learned reward."""
-    if any(isinstance(layer, gym.wrappers.vector.DictInfoToList) for layer in layers(env)):
-        raise ValueError("Call rw.wrap first, and put DictInfoToList around the result.")
+def admit(env: VectorEnv, batch: Batch | None, flow: Flow | None) -> None:
+    """Refuses, before anything is changed, a vector env that cannot have this reward or flow."""
+    for layer in layers(env):
+        if (batch or flow) and isinstance(layer, gym.wrappers.vector.DictInfoToList):
+            raise ValueError("Call rw.wrap first, and put DictInfoToList around the result.")
+        if flow and isinstance(layer, gym.vector.VectorActionWrapper | VectorFlowPrior):
+            refuse_changed_space("action", layer)
 
 
 def holds_envs(env: VectorEnv) -> bool:
@@ -55,7 +60,7 @@ def rewrap(env: VectorEnv, wrap_row: Callable[[Env], Env]) -> None:
     for layer in layers(env):
         for kind, wrapper in (
             ("observation", gym.vector.VectorObservationWrapper),
-            ("action", gym.vector.VectorActionWrapper),
+            ("action", (gym.vector.VectorActionWrapper, VectorFlowPrior)),
         ):
             before, after = (getattr(row, f"{kind}_space") for row in (base.envs[0], rows[0]))
             if isinstance(layer, wrapper) and before != after:
@@ -73,10 +78,12 @@ def follow(env: VectorEnv, wrap_row: Callable[[Env], Env], batch: Batch | None) 
     return followed
 
 
-def around(env: VectorEnv, batch: Batch | None, seed: int | None) -> VectorEnv:
+def around(env: VectorEnv, batch: Batch | None, flow: Flow | None, seed: int | None) -> VectorEnv:
     """The batched half of the stack."""
     if batch is not None:
         env = VectorReward(env, batch)
+    if flow is not None:
+        env = VectorFlowPrior(env, flow)
     return env if seed is None else _FirstSeeds(env, int(seed))
 
 

@@ -5,12 +5,14 @@ task uploads, all show.
 """
 
 import os
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from rewardwrap.checks import Size, choice
 from rewardwrap.simulators import gl
+from rewardwrap.simulators.scenes import Stage, over, read_alpha
 
 QUALITIES = ("exact", "fast", "draft")
 Camera = int | str | None
@@ -36,6 +38,8 @@ class Rig:
         self.quality = "exact"
         self._largest = (0, 0)
         self._prepared: Any = None
+        self._edit: Callable[[Stage], None] | None = None
+        self._backdrop: Any = None
 
     @property
     def model(self) -> Any:
@@ -99,6 +103,36 @@ class Rig:
         finally:
             self.aim = (own_size, own_camera)
 
+    @contextmanager
+    def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
+        """Within this block, which goes inside `aimed`, each scene is edited before it is drawn."""
+        self._edit = edit
+        try:
+            yield
+        finally:
+            self._edit = None
+
+    def _stage(self, data: Any, scene: Any) -> None:
+        import mujoco
+
+        if self._edit is not None:
+            self._edit(stage := Stage(self.model, data, scene, *self.aim))
+            if stage.backdrop is not None:
+                sky = mujoco.mjtRndFlag.mjRND_SKYBOX
+                self._backdrop = stage.backdrop, scene.flags, sky, scene.flags[sky]
+                scene.flags[sky] = False
+
+    def _finished(self, frame: Any) -> Any:
+        """The frame that was just drawn, over the backdrop if its stage was given one."""
+        if self._backdrop is None:
+            return frame
+        (backdrop, flags, sky, before), self._backdrop = self._backdrop, None
+        flags[sky] = before
+        return over(frame, self._alpha(), backdrop)
+
+    def _alpha(self) -> Any:
+        raise NotImplementedError
+
     @property
     def aim(self) -> tuple[Size, int]:
         """The size and camera of the environment's next render."""
@@ -137,6 +171,28 @@ class GymnasiumRig(Rig):
         renderer = self._env.mujoco_renderer
         (renderer.height, renderer.width), renderer.camera_id = aim
         renderer.viewer.viewport.height, renderer.viewer.viewport.width = aim[0]
+
+    @contextmanager
+    def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
+        viewer = self._env.mujoco_renderer.viewer
+        draw, add = viewer.render, viewer._add_marker_to_scene
+
+        def render(*args: Any, **kwargs: Any) -> Any:
+            viewer.add_marker()  # Markers are all that it adds between layout and drawing.
+            return self._finished(draw(*args, **kwargs))
+
+        def mark(marker: dict[str, Any]) -> None:
+            add(marker) if marker else self._stage(viewer.data, viewer.scn)
+
+        viewer.render, viewer._add_marker_to_scene = render, mark
+        try:
+            with super().editing(edit):
+                yield
+        finally:
+            del viewer.render, viewer._add_marker_to_scene
+
+    def _alpha(self) -> Any:
+        return read_alpha(self.aim[0], self._env.mujoco_renderer.viewer.con)
 
     def _select(self) -> None:
         viewer = self._env.mujoco_renderer._get_viewer("rgb_array")
@@ -180,11 +236,17 @@ class ControlRig(Rig):
 
         self.ready()
         size, camera_id = self._aim
-        camera = self._cameras.get(self._aim) or Camera(self._env.physics, *size, camera_id)
+        camera = self._cameras.get(self._aim) or Camera(
+            self._env.physics, *size, camera_id, scene_callback=_staging(self)
+        )
         if camera_id != -1:  # The free camera is placed when it is made.
             self._cameras[self._aim] = camera
         self._simplify(camera.scene.ptr)
-        return camera.render().copy()
+        return self._finished(camera.render().copy())
+
+    def _alpha(self) -> Any:
+        with self._contexts.gl.make_current() as thread:
+            return thread.call(read_alpha, self._aim[0], self._contexts.mujoco.ptr)
 
     def _select(self) -> None:
         contexts = self._env.physics.contexts
@@ -202,6 +264,12 @@ class ControlRig(Rig):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None}
+
+
+def _staging(rig: Rig) -> Callable[[Any, Any], None]:
+    """A camera's callback. A strong reference would leave its GL context to the cycle collector."""
+    proxy = weakref.proxy(rig)
+    return lambda physics, scene: proxy._stage(physics.data.ptr, scene.ptr)
 
 
 def rig_of(env: Any) -> Rig | None:

@@ -1,5 +1,6 @@
 """Wrappers that change what an action is, or how long it lasts."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -11,26 +12,32 @@ from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 _UNLIMITED = 1e10  # dm_control's bound for an actuator that has none.
 
 
-class ActionRepeat(Wrapper):
-    """Runs each action `repeat` times, or until the episode ends.
+def is_bounded(space: Any) -> bool:
+    """Whether the space is anything but a box with a side that has no end."""
+    return (
+        not isinstance(space, gym.spaces.Box) or np.abs([space.low, space.high]).max() < _UNLIMITED
+    )
+
+
+class _Several(Wrapper):
+    """Runs up to `count` inner steps in one, stopping when the episode ends.
 
     Each inner reward is weighted by the product of the env's own discounts before it
     (`info["discount"]`, 1 if absent); the agent's gamma plays no part. Infos are merged, later
-    steps winning, and `info["sim_steps"]` counts the inner steps that ran.
+    steps winning, and `info["sim_steps"]` counts the simulator steps that ran.
     """
 
-    def __init__(self, env: Env, repeat: int) -> None:
-        self.repeat = whole("action_repeat", repeat)
-        super().__init__(env, repeat=self.repeat)
+    def __init__(self, env: Env, count: int, what: str, **arguments: Any) -> None:
+        super().__init__(env, **arguments)
         if fps := env.metadata.get("render_fps"):
-            self.metadata = {**env.metadata, "render_fps": fps / self.repeat}
-        if self.repeat > 1:
-            self.refuse_relabelling("action_repeat sums the rewards of several steps")
+            self.metadata = {**env.metadata, "render_fps": fps / count}
+        if count > 1:
+            self.refuse_relabelling(f"{what} sums the rewards of several steps")
 
-    def step(self, action: Any) -> Step:
+    def _run(self, actions: Iterable[Any]) -> Step:
         total, discount, steps = 0.0, 1.0, 0
         merged: Info = {}
-        for _ in range(self.repeat):
+        for action in actions:
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += discount * float(reward)
             steps += 1
@@ -44,6 +51,53 @@ class ActionRepeat(Wrapper):
             merged["discount"] = discount
         merged["sim_steps"] = steps
         return observation, total, terminated, truncated, merged
+
+
+class ActionRepeat(_Several):
+    """Runs each action `repeat` times, or until the episode ends, and sums the rewards."""
+
+    def __init__(self, env: Env, repeat: int) -> None:
+        self.repeat = whole("action_repeat", repeat)
+        super().__init__(env, self.repeat, "action_repeat", repeat=self.repeat)
+
+    def step(self, action: Any) -> Step:
+        return self._run([action] * self.repeat)
+
+
+class ActionChunk(_Several):
+    """An action is `steps` of the env's own, end to end in one vector. They run in turn.
+
+    Rewards are summed as in `ActionRepeat`. `info["chunk_steps"]` says how many of the actions in
+    `info["executed_action"]` ran before the episode ended.
+    """
+
+    def __init__(self, env: Env, *, steps: int = 2) -> None:
+        self.steps = steps = whole("steps", steps)
+        super().__init__(env, steps, "a chunk", steps=steps)
+        self.action_space = _tiled(env.action_space, steps)
+
+    def step(self, action: Any) -> Step:
+        space: Any = self.action_space
+        chunk = np.array(action, space.dtype).reshape(space.shape)
+        shape: Any = self.env.action_space.shape
+        waiting = iter(chunk.reshape(self.steps, *shape).copy())
+        observation, reward, terminated, truncated, info = self._run(waiting)
+        info.update(executed_action=chunk, chunk_steps=self.steps - len(list(waiting)))
+        return observation, reward, terminated, truncated, info
+
+
+def _tiled(space: Any, count: int) -> gym.spaces.Space[Any]:
+    def tile(values: Any) -> np.ndarray:
+        return np.tile(np.ravel(values), count)
+
+    if isinstance(space, gym.spaces.Box):
+        return gym.spaces.Box(tile(space.low), tile(space.high), dtype=space.dtype)
+    if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+        choices = space.n if isinstance(space, gym.spaces.Discrete) else space.nvec
+        return gym.spaces.MultiDiscrete(tile(choices), space.dtype, start=tile(space.start))
+    if isinstance(space, gym.spaces.MultiBinary):
+        return gym.spaces.MultiBinary(count * gym.spaces.flatdim(space))
+    raise ValueError(f"A chunk needs actions that are arrays, got {space}. Flatten them first.")
 
 
 class ActionDtype(Wrapper):
@@ -73,7 +127,7 @@ class ActionScale(ActionDtype):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        if np.abs([self._low, self._high]).max() >= _UNLIMITED:
+        if not is_bounded(self._inner):
             raise ValueError(
                 f"action_scale needs finite bounds, got {self._inner}. Pass action_scale=False."
             )

@@ -1,6 +1,7 @@
 """What every wrapper here has in common."""
 
 import functools
+import zlib
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -9,7 +10,17 @@ import numpy as np
 
 from rewardwrap.simulators.adapters import Info, Step
 
-__all__ = ["Env", "Info", "Step", "VectorEnv", "VectorWrapper", "Wrapper", "plain", "refuse_goals"]
+__all__ = [
+    "Dice",
+    "Env",
+    "Info",
+    "Step",
+    "VectorEnv",
+    "VectorWrapper",
+    "Wrapper",
+    "plain",
+    "refuse_goals",
+]
 
 Env = gym.Env[Any, Any]
 if TYPE_CHECKING:
@@ -30,6 +41,23 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         """Hides a goal env's `compute_reward`, with which HER would bypass this wrapper."""
         if self.env.has_wrapper_attr("compute_reward"):
             self.compute_reward = functools.partial(refuse_goals, reason)
+
+
+class Dice:
+    """A wrapper's own random numbers. They follow from the reset's seed, but not as the task's do.
+
+    Args:
+        name: Sets this stream apart from other wrappers'.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._key = zlib.crc32(name.encode())
+        self.random = np.random.default_rng()
+
+    def reset(self, seed: int | None) -> np.random.Generator:
+        if seed is not None:
+            self.random = np.random.default_rng([seed, self._key])
+        return self.random
 
 
 def plain(value: Any) -> Any:

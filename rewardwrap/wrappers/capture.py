@@ -27,8 +27,8 @@ class Needs:
         actions: Whether it needs the executed actions.
         info: Keys of each step's info.
         reset_info: Keys of the reset's options or, failing that, its info.
-        probe: A test of (the reset's info, the step's info) that runs beside the env, so that
-            whole infos need not travel. Its answer is `Sample.passed`. It must pickle.
+        probe: A test of (the reset's info and options, the step's info) that runs beside the env,
+            so that whole infos need not travel. Its answer is `Sample.passed`. It must pickle.
         probe_ends: Whether passing the probe terminates the episode.
     """
 
@@ -97,9 +97,9 @@ class Observer:
 
     def reset(self, info: Info, seed: int | None, options: Info | None) -> Moment:
         self._step, self.running = 0, True
-        if any(needs.probe for needs in self._needs.values()):
-            self._start_info = copy.deepcopy(info)
         given = {**info, **(options or {})}
+        if any(needs.probe for needs in self._needs.values()):
+            self._start_info = copy.deepcopy(given)
         self._reset_info = {
             name: _select(name, needs.reset_info, given, "the reset's options or info")
             for name, needs in self._needs.items()

@@ -1,5 +1,6 @@
 """Where frames come from: the one place that renders, for the policy and for rewards."""
 
+import contextlib
 import copy
 import warnings
 from collections.abc import Callable, Sequence
@@ -8,11 +9,13 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import SizeLike, choice, frame_size
+from rewardwrap.checks import SizeLike, choice, flag, frame_size
+from rewardwrap.context import ContextLike
+from rewardwrap.context.look import Look
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.simulators.rigs import QUALITIES, Camera, rig_of
-from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
+from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
 
@@ -42,6 +45,7 @@ class Frames(Wrapper):
         frames_from: Take frames from the observation instead of `render()`; see `pick`.
         camera: A MuJoCo camera's name or number, for views that name none.
         quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
+        context: Visual changes, for `render()` and for the views that see them.
     """
 
     def __init__(
@@ -51,13 +55,22 @@ class Frames(Wrapper):
         frames_from: FramesFrom | None = None,
         camera: Camera = None,
         quality: str = "exact",
+        context: ContextLike | None = None,
     ) -> None:
-        super().__init__(env, frames_from=frames_from, camera=camera, quality=quality)
+        super().__init__(
+            env, frames_from=frames_from, camera=camera, quality=quality, context=context
+        )
+        if (inner := frames_of(env)) and inner.look:
+            raise ValueError(
+                "This env has a context already, which could not be taken out of new frames. Give "
+                "context= in the same call as pixels=, camera=, quality= or frames_from=."
+            )
         self.frames_from, self._camera = frames_from, camera
         self._quality = choice("quality", quality, QUALITIES)
         self._rig = None
         self._observation: Any = None
         self._drawn: dict[View, np.ndarray] = {}
+        self._shaped: dict[View, np.ndarray] = {}
         self._black = 0
         if frames_from is None:
             if env.render_mode != "rgb_array":
@@ -73,8 +86,15 @@ class Frames(Wrapper):
         if self._rig and quality == "exact":
             self._quality = self._rig.quality  # Wrappers further in may have lowered it.
         self._check_camera(camera)
+        self.look = None if context is None else Look(context, self._rig)
+        self._dice = Dice("context")
+        self._shows_context, self._has_begun = True, False
         if self._rig:
             self._rig.reserve((0, 0), camera, self._quality)
+
+    def show_context(self, shown: bool = True) -> None:
+        """With False, frames have the original look from now on. The context goes on unseen."""
+        self._shows_context = flag("shown", shown)
 
     def reserve(self, view: View) -> None:
         """Announces a view that will be asked for, and fails now if it cannot be given."""
@@ -85,35 +105,42 @@ class Frames(Wrapper):
     def frame(self, view: View) -> np.ndarray:
         """The current picture, uint8 (H, W, 3). It is shared, so do not write to it."""
         camera = self._camera if view.camera is None else view.camera
-        # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
-        source = View(view.size, camera) if self._rig else View()
-        if source not in self._drawn:
-            self._drawn[source] = self._draw(source)
-        shaped = View(view.size, camera, view.crop)
-        if shaped not in self._drawn:
-            self._drawn[shaped] = resize(self._drawn[source], view.size, view.crop)
-        return self._drawn[shaped]
+        look = self._shown_look() if view.sees_context else None
+        shaped = View(view.size, camera, view.crop, look is not None)
+        if shaped not in self._shaped:
+            # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
+            is_staged = bool(look and look.staged)
+            source = View(view.size if self._rig else None, camera, sees_context=is_staged)
+            if source not in self._drawn:
+                self._drawn[source] = self._draw(source)
+            picture = resize(self._drawn[source], view.size, view.crop)
+            self._shaped[shaped] = look.retouch(picture) if look else picture
+        return self._shaped[shaped]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._observation, info = self.env.reset(seed=seed, options=options)
-        self._drawn = {}
+        self._drawn, self._shaped, self._has_begun = {}, {}, True
+        if self.look:
+            self.look.reset(self._dice.reset(seed))
         if self._rig:
             self._rig.ready()  # Gymnasium places its free camera by the pose it first sees.
         return self.observation(self._observation), info
 
     def step(self, action: Any) -> Step:
         self._observation, reward, terminated, truncated, info = self.env.step(action)
-        self._drawn = {}
+        self._drawn, self._shaped = {}, {}
+        if self.look:
+            self.look.step()
         return self.observation(self._observation), float(reward), terminated, truncated, info
 
     def observation(self, observation: Any) -> Any:
         return observation
 
     def render(self) -> Any:
-        if self._rig is None:
-            return self.env.render()
-        with self._rig.aimed(None, self._camera):
-            return self.env.render()
+        look = self._shown_look()
+        image = self._render(View(None, self._camera, sees_context=look is not None))
+        is_frame = image is not None and self.render_mode == "rgb_array"
+        return look.retouch(as_frame(image)) if look and is_frame else image
 
     def close(self) -> None:
         if self._rig:
@@ -127,14 +154,20 @@ class Frames(Wrapper):
                 "the picture with frames_from= or when making the env."
             )
 
+    def _shown_look(self) -> Look | None:
+        return self.look if self._shows_context and self._has_begun else None
+
+    def _render(self, view: View) -> Any:
+        if self._rig is None:
+            return self.env.render()
+        look = self.look if view.sees_context else None
+        editing = self._rig.editing(look.stage) if look else contextlib.nullcontext()
+        with self._rig.aimed(view.size, view.camera), editing:
+            return self.env.render()
+
     def _draw(self, view: View) -> np.ndarray:
-        if self.frames_from is not None:
-            image = pick(self._observation, self.frames_from)
-        elif self._rig is None:
-            image = self.env.render()
-        else:
-            with self._rig.aimed(view.size, view.camera):
-                image = self.env.render()
+        source = self.frames_from
+        image = self._render(view) if source is None else pick(self._observation, source)
         if hasattr(image, "cpu"):  # A tensor, perhaps on a GPU.
             image = image.cpu()
         frame = np.array(as_frame(image), order="C")  # Renderers may reuse their buffer.
@@ -149,23 +182,16 @@ class Frames(Wrapper):
 
 
 class Pixels(Frames):
-    """The observation becomes the frame: uint8 (3, H, W). `size` is a side or (height, width)."""
+    """The observation becomes the frame: uint8 (3, H, W). `size` is a side or (height, width).
 
-    def __init__(
-        self,
-        env: Env,
-        size: SizeLike = 84,
-        *,
-        frames_from: FramesFrom | None = None,
-        camera: Camera = None,
-        quality: str = "exact",
-    ) -> None:
+    The other arguments are those of `Frames`.
+    """
+
+    def __init__(self, env: Env, size: SizeLike = 84, **picture: Any) -> None:
         shape = frame_size("pixels", size)
         # The first record of arguments is the one that is kept.
-        Wrapper.__init__(
-            self, env, size=shape, frames_from=frames_from, camera=camera, quality=quality
-        )
-        super().__init__(env, frames_from=frames_from, camera=camera, quality=quality)
+        Wrapper.__init__(self, env, size=shape, **picture)
+        super().__init__(env, **picture)
         self._view = View(shape)
         self.reserve(self._view)
         self.observation_space = gym.spaces.Box(0, 255, (3, *shape), np.uint8)

@@ -1,4 +1,4 @@
-"""Wrappers that reshape observations: frame stacking and Lab colour."""
+"""Observations of any structure, and the wrappers that reshape them: stacking and Lab colour."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,8 @@ from rewardwrap.checks import choice, whole
 from rewardwrap.media.images import channels_last, to_lab
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
+_APPENDED = "action_state"
+
 
 def map_leaves(function: Callable[..., Any], space: Any, *values: Any) -> Any:
     """Calls `function(leaf space, *leaf values)` all through Dict and Tuple spaces."""
@@ -20,6 +22,47 @@ def map_leaves(function: Callable[..., Any], space: Any, *values: Any) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(map_leaves(function, *leaf) for leaf in zip(space, *values, strict=True))
     return function(space, *values)
+
+
+def leaves(observation: Any, path: str = "") -> dict[str, np.ndarray]:
+    """Copies of an observation's arrays, by nested keys joined with "/". A bare array's is ""."""
+    if not isinstance(observation, dict | tuple):
+        return {path[1:]: np.array(observation)}
+    parts = observation.items() if isinstance(observation, dict) else enumerate(observation)
+    return {k: v for key, part in parts for k, v in leaves(part, f"{path}/{key}").items()}
+
+
+def has_images(space: Any) -> bool:
+    """Whether an observation holds a picture: an image, or bytes in two or more dimensions."""
+
+    def is_picture(leaf: Any) -> bool:
+        return _is_image(leaf) or (leaf.dtype == np.uint8 and len(leaf.shape) > 1)
+
+    return any(leaves(map_leaves(is_picture, space)).values())
+
+
+def appended_space(space: Any, low: np.ndarray, high: np.ndarray) -> spaces.Space[Any]:
+    """The space of `appended`, for numbers between `low` and `high`."""
+    if _is_vector(space):
+        low, high = (appended(space, *pair) for pair in ((space.low, low), (space.high, high)))
+        return spaces.Box(low, high, dtype=space.dtype)
+    parts = space.spaces if isinstance(space, spaces.Dict) else {"observation": space}
+    if _APPENDED in parts:
+        raise ValueError(f"observe adds the key {_APPENDED!r}, which this observation has already.")
+    added = spaces.Box(low.astype(np.float32), high.astype(np.float32))
+    return _as_space({**parts, _APPENDED: added})
+
+
+def appended(space: Any, observation: Any, numbers: np.ndarray) -> Any:
+    """A vector gets `numbers` at its end. Anything else gets them as an entry of a dict."""
+    if _is_vector(space):
+        return np.concatenate([observation, numbers], dtype=space.dtype)
+    parts = observation if isinstance(space, spaces.Dict) else {"observation": observation}
+    return {**parts, _APPENDED: numbers.astype(np.float32)}
+
+
+def _is_vector(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and len(space.shape) == 1 and space.dtype.kind == "f"
 
 
 def _as_space(tree: Any) -> spaces.Space[Any]:

@@ -1,0 +1,62 @@
+"""Visual changes, and how names and specs become them."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rewardwrap.checks import choice, keywords
+from rewardwrap.context.background import Background
+from rewardwrap.context.base import PRESETS, Change, Walk
+from rewardwrap.context.colors import Colors, Lighting
+from rewardwrap.context.ground import Clutter, Floor
+from rewardwrap.context.viewpoint import Camera
+from rewardwrap.simulators.scenes import Stage
+
+__all__ = [
+    "Background",
+    "Camera",
+    "Change",
+    "Clutter",
+    "Colors",
+    "ContextLike",
+    "Floor",
+    "Lighting",
+    "Stage",
+    "Walk",
+    "build",
+]
+
+TYPES: dict[str, type[Change]] = {
+    "colors": Colors,
+    "lighting": Lighting,
+    "camera": Camera,
+    "background": Background,
+    "floor": Floor,
+    "clutter": Clutter,
+}
+
+ContextLike = str | Mapping[str, Any] | Change | Sequence[Any]
+
+
+def build(context: ContextLike) -> list[Change]:
+    """New changes for one env, from a name, a spec, an object or a list of them."""
+    if isinstance(context, Change):
+        return [copy.deepcopy(context)]
+    if isinstance(context, str):
+        return build({"type": context})
+    if isinstance(context, Sequence):
+        return [change for part in context for change in build(part)]
+    if not isinstance(context, Mapping):
+        raise TypeError(
+            f"A context is a name, a spec or an rw.context.Change object, got {context!r}."
+        )
+    arguments = dict(context)
+    kind = choice('context "type"', arguments.pop("type", None), [*TYPES, *PRESETS])
+    cls = TYPES.get(kind, Background)
+    for key in arguments:
+        choice(f"{kind} option", key, dict.fromkeys([*keywords(Change), *keywords(cls)]))
+    if kind in TYPES:
+        return [cls(**arguments)]
+    background = Background(**{"strength": kind, **arguments})
+    shared: dict[str, Any] = {"strength": background.strength, "drift": background.drift}
+    return [background, Camera(**shared), Colors(**shared)]

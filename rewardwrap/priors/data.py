@@ -1,0 +1,116 @@
+"""Episodes of actions, from recordings, .npz files and Minari datasets."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.checks import require
+from rewardwrap.media.files import check_version, existing, naming
+from rewardwrap.media.images import as_frame, resize
+from rewardwrap.media.recordings import VERSION, Recording
+from rewardwrap.wrappers.conditions import FRAMES, Layout, join
+from rewardwrap.wrappers.observations import leaves
+
+_ENDS = ("terminals", "timeouts", "terminations", "truncations", "terminated", "truncated", "dones")
+
+
+@dataclass
+class Episode:
+    """T steps. `arrays` has "observations/KEY" and "frames", whose row t is what action t saw."""
+
+    name: str
+    actions: np.ndarray
+    arrays: dict[str, np.ndarray]
+
+    @property
+    def observations(self) -> dict[str, np.ndarray]:
+        return {k.removeprefix("observations/"): v for k, v in self.arrays.items() if k != FRAMES}
+
+    def states(self, layout: Layout) -> np.ndarray:
+        """float32 (T, width)."""
+        observations = self.observations
+        layout.check_observation({key: rows[0] for key, rows in observations.items()}, self.name)
+        states = join(self.actions[:, :0], *(observations[key] for key in layout.state))
+        if not np.isfinite(states).all():
+            raise ValueError(f"{self.name} has observations that are not finite. Leave it out.")
+        return states
+
+    def images(self, layout: Layout) -> Iterator[np.ndarray]:
+        if layout.image_from not in self.arrays:
+            raise ValueError(f"{self.name} has no {layout.image_from!r}, which this prior reads.")
+        return (resize(as_frame(image), layout.size) for image in self.arrays[layout.image_from])
+
+
+def episodes(source: Any, frames: bool = True) -> Iterator[Episode]:
+    """Reads one at a time. Without `frames`, those of a file are left unread."""
+    if isinstance(source, str | os.PathLike):
+        yield from _at_path(source, frames)
+    elif hasattr(source, "iterate_episodes"):
+        yield from episodes(source.iterate_episodes())
+    elif isinstance(source, Mapping):
+        yield from _split("An episode", source)
+    elif hasattr(source, "actions"):
+        names = ("actions", "observations", *[FRAMES] * isinstance(source, Recording))
+        yield from episodes({name: getattr(source, name) for name in names})
+    elif isinstance(source, Iterable) and not isinstance(source, np.ndarray):
+        for part in source:
+            yield from episodes(part, frames)
+    else:
+        raise TypeError(
+            f"Episodes are files, recordings or dicts, got {type(source).__name__}. Give an array "
+            'as {"actions": array}.'
+        )
+
+
+def _at_path(source: Any, frames: bool) -> Iterator[Episode]:
+    is_id = re.fullmatch(r"[\w/-]+-v\d+", os.fspath(source)) and not os.path.exists(source)
+    if is_id:
+        yield from episodes(require("minari", "priors").load_dataset(os.fspath(source)))
+        return
+    path = existing(source)
+    for folder in (path, path / "data"):
+        if folder.name == "data" and (folder / "metadata.json").is_file():
+            yield from episodes(require("minari", "priors").MinariDataset(folder))
+            return
+    files = sorted(path.rglob("[!.]*.npz")) if path.is_dir() else [path]
+    if not files or files[0].suffix != ".npz":
+        raise ValueError(
+            f"{path} holds no actions. A prior needs .npz episodes, as `rewardwrap record` writes, "
+            "or a Minari dataset."
+        )
+    for file in files:
+        with naming(file), np.load(file) as stored:
+            wanted = ("actions", "observations", "format_version", *_ENDS, *[FRAMES] * frames)
+            arrays = {key: stored[key] for key in stored if key.partition("/")[0] in wanted}
+        check_version(file, int(arrays.pop("format_version", 0)), VERSION)
+        yield from _split(str(file), arrays)
+
+
+def _split(name: str, given: Mapping[str, Any]) -> Iterator[Episode]:
+    """One episode, or several laid end to end with a flag on the last step of each."""
+    if "actions" not in given:
+        raise ValueError(f'{name} has no "actions". They are an array with a row for each step.')
+    actions = np.asarray(given["actions"])
+    if actions.dtype.kind != "f" or not actions.ndim or not actions.size:
+        raise ValueError(
+            f"A flow needs continuous actions, but {name} has {actions.dtype} {actions.shape}. "
+            'For discrete ones, use the action_prior "ez_greedy", "hold" or "chunk".'
+        )
+    if not np.isfinite(actions).all():
+        raise ValueError(f"{name} has actions that are not finite. Leave it out.")
+    count = len(actions)
+    arrays = {k: np.asarray(v) for k, v in given.items() if k.startswith(("observations/", FRAMES))}
+    if given.get("observations") is not None:
+        arrays |= {f"observations/{k}": v for k, v in leaves(given["observations"]).items()}
+    for key, array in arrays.items():
+        if array.shape[:1] not in ((count,), (count + 1,)):
+            raise ValueError(f"{name} has {count} actions, but its {key} has shape {array.shape}.")
+    flags = [np.ravel(given[key]) for key in _ENDS if np.size(given.get(key, ())) == count]
+    ends = np.flatnonzero(np.any([np.arange(count) == count - 1, *flags], axis=0)) + 1
+    for start, end in zip([0, *ends], ends, strict=False):
+        rows = {key: array[start:end] for key, array in arrays.items()}
+        yield Episode(name, join(actions[start:end]), rows)

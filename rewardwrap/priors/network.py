@@ -1,0 +1,109 @@
+"""The flow itself: a conditional Real NVP (arXiv 1605.08803) between actions and a normal."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import zuko
+from torch import Tensor, nn
+
+from rewardwrap.media.files import PathLike
+from rewardwrap.training.loop import seeded
+from rewardwrap.training.models import describe_model, read_weights
+from rewardwrap.wrappers.conditions import Layout
+
+KIND = "prior"
+_BINS = 8
+_FURTHEST = 10.0  # In standard deviations. A state unlike any in the data is taken as this far.
+
+
+class Network(nn.Module):
+    """Calling it decodes: normal (B, chunk * A) and conditions (B, width) give actions.
+
+    Args:
+        transforms: Coupling layers, each with two hidden layers of `hidden` units.
+
+    Attributes:
+        mean, std: Of the actions in the data, once for each in a chunk.
+        condition_mean, condition_std: Of a condition's numbers before its image.
+    """
+
+    mean: Tensor
+    std: Tensor
+    condition_mean: Tensor
+    condition_std: Tensor
+
+    def __init__(self, layout: Layout, *, transforms: int, hidden: int) -> None:
+        super().__init__()
+        self.layout, features = layout, layout.chunk * len(layout.low)
+        self._numbers = layout.history * len(layout.low) + sum(layout.state.values())
+        for prefix, size in {"": features, "condition_": self._numbers}.items():
+            self.register_buffer(f"{prefix}mean", torch.zeros(size))
+            self.register_buffer(f"{prefix}std", torch.ones(size))
+        self.eye = _eye(layout.size, hidden) if layout.image else None
+        sizes = {
+            "context": self._numbers + hidden * bool(self.eye),
+            "hidden_features": [hidden] * 2,
+        }
+        if features > 1:
+            self.flow = zuko.flows.RealNVP(features, transforms=transforms, **sizes)
+        else:  # With nothing to couple, affine layers alone could give only a normal.
+            affine = zuko.flows.RealNVP(1, transforms=1, **sizes)
+            splines = zuko.flows.NSF(1, transforms=2, bins=_BINS, **sizes)
+            layers = [*affine.transform.transforms, *splines.transform.transforms]
+            self.flow = zuko.flows.Flow(layers, affine.base)
+        for layer in self.flow.transform.transforms:  # It begins as the identity.
+            for parameter in (layer.hyper[-1] if hasattr(layer, "hyper") else layer).parameters():
+                nn.init.zeros_(parameter)
+
+    def forward(self, normal: Tensor, conditions: Tensor) -> Tensor:
+        return self.flow.transform(self._context(conditions)).inv(normal) * self.std + self.mean
+
+    def encode(self, actions: Tensor, conditions: Tensor) -> Tensor:
+        return self.flow.transform(self._context(conditions))((actions - self.mean) / self.std)
+
+    def log_prob(self, actions: Tensor, conditions: Tensor) -> Tensor:
+        """Of the actions in units of their standard deviation, (B,)."""
+        return self.flow(self._context(conditions)).log_prob((actions - self.mean) / self.std)
+
+    def _context(self, conditions: Tensor) -> Tensor | None:
+        if not self.layout.width:
+            return None
+        numbers = (conditions[:, : self._numbers] - self.condition_mean) / self.condition_std
+        numbers = numbers.clamp(-_FURTHEST, _FURTHEST)
+        if self.eye is None:
+            return numbers
+        images = conditions[:, self._numbers :].unflatten(1, (*self.layout.size, 3))
+        return torch.cat([numbers, self.eye(images.permute(0, 3, 1, 2) / 127.5 - 1).float()], 1)
+
+
+def _eye(size: tuple[int, int], features: int) -> nn.Module:
+    """Three convolutions that each halve the image, and a linear layer. All couplings share it."""
+    layers: list[nn.Module] = []
+    for channels in (3, 16, 16):
+        layers += [nn.Conv2d(channels, 16, 3, stride=2, padding=1), nn.SiLU()]
+    width = 16 * -(-size[0] // 8) * -(-size[1] // 8)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(width, features), nn.LayerNorm(features))
+
+
+def load(folder: PathLike) -> Network:
+    path, header = describe_model(folder, KIND)
+    with seeded(torch.device("cpu"), 0):  # The caller's random stream is left alone.
+        network = Network(Layout(**header["layout"]), **header["network"])
+    network.load_state_dict(read_weights(path))
+    return network.eval().requires_grad_(False)
+
+
+def traced(network: Network, rows: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """`network` for exactly `rows`, as a graph: most of an eager call goes on Python objects."""
+    example = torch.zeros(rows, len(network.mean)), torch.zeros(rows, network.layout.width)
+    with warnings.catch_warnings(action="ignore"):  # Of shapes, which are fixed here.
+        return torch.jit.freeze(torch.jit.trace(network, example, check_trace=False))
+
+
+def run(function: Callable[..., Tensor], *arrays: Any) -> np.ndarray:
+    """Calls a network on float32 arrays."""
+    with torch.inference_mode(), torch.jit.optimized_execution(False):
+        return function(*map(torch.from_numpy, arrays)).numpy()

@@ -1,0 +1,131 @@
+"""A fitted flow, as a map between an agent's latents and actions."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from rewardwrap.checks import flag, require
+from rewardwrap.media.files import PathLike
+from rewardwrap.priors import data
+from rewardwrap.priors.latents import Latents
+from rewardwrap.wrappers.conditions import Layout, join
+
+
+class Flow:
+    """An action prior from `rewardwrap fit prior`. It keeps no state, so envs can share one.
+
+    Args:
+        model: Its folder.
+        latent: The agent's action space: "quantile", "bounded", "gaussian", "scaled", "unbounded".
+        margin: For "quantile", the share of each tail that is out of the agent's reach.
+        observe: Add the past actions that the flow is conditioned on to the observation.
+    """
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        latent: str = "quantile",
+        margin: float = 0.05,
+        observe: bool = False,
+    ) -> None:
+        require("zuko", "priors")
+        from rewardwrap.priors import network
+
+        self.latents, self.observe = Latents(latent, margin), flag("observe", observe)
+        self.network = network.load(model)
+        self.layout: Layout = self.network.layout
+        self.size = len(self.network.mean)
+        self.spec = {"type": "flow", "model": os.fspath(model), "latent": latent}
+        self.spec |= {"margin": margin, "observe": observe}  # type: ignore[dict-item]
+
+    @property
+    def per_env(self) -> dict[str, Any]:
+        """The arguments of `Conditions`, which are all that an env's worker gets of the flow."""
+        return {"layout": dataclasses.asdict(self.layout), "observe": self.observe}
+
+    def decode(self, latents: Any, conditions: Any = None) -> np.ndarray:
+        """Latents (B, size), clipped to their space, to actions (B, size), which are not."""
+        return self._decode(self.network, *self._checked(latents, conditions))
+
+    def encode(self, actions: Any, conditions: Any = None) -> np.ndarray:
+        """Undoes `decode`. An action out of the agent's reach gets a latent outside the space."""
+        from rewardwrap.priors.network import run
+
+        return self.latents.from_normal(
+            run(self.network.encode, *self._checked(actions, conditions))
+        )
+
+    def examples(self, episode: Any) -> tuple[np.ndarray, np.ndarray]:
+        """An episode's actions and conditions, for steps 0, chunk, 2 * chunk and so on.
+
+        Its first action stands in for those before it, and its last for those after.
+
+        Args:
+            episode: A recording, an .npz file, a dict of its arrays or a Minari episode.
+        """
+        (found, *others), layout = list(data.episodes(episode)), self.layout
+        if others:
+            raise ValueError(f"This takes one episode, but got {1 + len(others)}.")
+        if (width := found.actions.shape[1]) != len(layout.low):
+            raise ValueError(f"{found.name} has actions of {width} numbers, not {len(layout.low)}.")
+        starts = np.arange(0, len(found.actions), layout.chunk)
+        steps = starts[:, None] + np.arange(-layout.history, layout.chunk)
+        past, actions = np.split(found.actions.take(steps, 0, mode="clip"), [layout.history], 1)
+        parts = [past, found.states(layout)[starts]]
+        if layout.image:
+            parts.append(np.stack(list(found.images(layout)))[starts])
+        return join(actions), join(*parts)
+
+    def relabel(self, episode: Any) -> np.ndarray:
+        """The latents that stand for a demonstration's actions. See `examples` and `encode`."""
+        return self.encode(*self.examples(episode))
+
+    def decoder(self, space: Any, rows: int) -> Callable[[Any, np.ndarray], np.ndarray]:
+        """A fast `decode` for exactly `rows` envs, which gives legal actions of the box `space`."""
+        from rewardwrap.priors.network import traced
+
+        graph = traced(self.network, rows)
+
+        def decode(latents: Any, conditions: np.ndarray) -> np.ndarray:
+            if (latents := np.asarray(latents, np.float32)).size != rows * self.size:
+                raise ValueError(
+                    f"With this prior, an env's action is a latent of {self.size} numbers. For "
+                    f"{rows} env(s), got the shape {latents.shape}."
+                )
+            actions = self._decode(graph, latents.reshape(rows, -1), conditions)
+            actions = actions.reshape(rows, *space.shape).astype(space.dtype)
+            return np.minimum(np.maximum(actions, space.low), space.high)
+
+        return decode
+
+    def _decode(self, function: Any, latents: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+        from rewardwrap.priors.network import run
+
+        actions = run(function, self.latents.to_normal(latents), conditions)
+        if not np.isfinite(actions).all():
+            cause = "observation" if np.isnan(conditions).any() else "latent"
+            raise ValueError(
+                f"The prior gave an action that is not finite, because of the {cause}. The latents "
+                f"were {latents}. If they hold NaN, the policy has diverged."
+            )
+        return actions
+
+    def _checked(self, values: Any, conditions: Any) -> tuple[np.ndarray, np.ndarray]:
+        values = np.array(values, np.float32, ndmin=2)
+        rows, width = len(values), self.layout.width
+        conditions = np.array(
+            [[]] * rows if conditions is None else conditions, np.float32, ndmin=2
+        )
+        if values.shape != (rows, self.size) or conditions.shape != (rows, width):
+            raise ValueError(
+                f"This prior takes (B, {self.size}) with conditions (B, {width}), but got "
+                f"{values.shape} and {conditions.shape}. `examples` gives an episode's conditions."
+            )
+        return values, conditions
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # Gymnasium copies an env's arguments once for each wrapper around it.

@@ -1,0 +1,93 @@
+"""A flow prior around one gymnasium env or a vector env. One call decodes for all their envs."""
+
+from typing import Any
+
+import numpy as np
+
+from rewardwrap import priors
+from rewardwrap.priors import Flow, PriorLike
+from rewardwrap.shells.stand_ins import as_numpy, like
+from rewardwrap.simulators.adapters import layers, reset_needed
+from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, Wrapper
+from rewardwrap.wrappers.conditions import CONDITION, Conditions, prepared
+
+
+class Decoder:
+    """The latest condition of each env, and the actions of `space` that latents then stand for."""
+
+    def __init__(self, flow: Flow, space: Any, rows: int) -> None:
+        self._flow, self._space = flow, space
+        self._conditions = np.zeros((rows, flow.layout.width), np.float32)
+        self._decode: Any = None
+        self._is_told = False
+
+    def tell(self, rows: Any, conditions: np.ndarray) -> None:
+        self._conditions[rows], self._is_told = conditions, True
+
+    def __call__(self, latents: Any) -> np.ndarray:
+        if not self._is_told:
+            raise reset_needed()
+        if self._decode is None:
+            self._decode = self._flow.decoder(self._space, len(self._conditions))
+        return self._decode(latents, self._conditions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_decode": None}
+
+
+class FlowPrior(Wrapper):
+    """The agent acts in the latent space of a flow, and `info["executed_action"]` is what ran.
+
+    If the flow's per-env wrappers are not beneath it already, it adds them.
+
+    Args:
+        prior: A flow's folder, a spec or an `rw.priors.Flow`.
+    """
+
+    def __init__(self, env: Env, prior: PriorLike) -> None:
+        if not isinstance(flow := priors.build(prior), Flow):
+            raise ValueError(f"FlowPrior takes a flow. Give {prior!r} to rw.wrap as action_prior=.")
+        nearest = next((e for e in layers(env) if isinstance(e, Conditions | FlowPrior)), None)
+        if not isinstance(nearest, Conditions):
+            env = Conditions(prepared(env, flow.layout), **flow.per_env)
+        super().__init__(env, prior=flow.spec)
+        self.prior = flow
+        self.action_space = flow.latents.space(flow.size)
+        self._decoder = Decoder(flow, env.action_space, 1)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._decoder.tell(0, info.pop(CONDITION))
+        return observation, info
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(self._decoder(action)[0])
+        self._decoder.tell(0, info.pop(CONDITION))
+        return observation, float(reward), terminated, truncated, info
+
+
+class VectorFlowPrior(VectorWrapper):
+    """In each autoreset mode, an env's latest info holds the condition of its next real step."""
+
+    def __init__(self, env: VectorEnv, flow: Flow) -> None:
+        super().__init__(env)
+        self.prior = flow
+        self.single_action_space = flow.latents.space(flow.size)
+        self.action_space = flow.latents.space(self.num_envs, flow.size)
+        self._decoder = Decoder(flow, env.single_action_space, self.num_envs)
+
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return observations, self._heard(infos)
+
+    def step(self, actions: Any) -> Any:
+        *step, infos = self.env.step(like(actions, self._decoder(as_numpy(actions))))
+        return *step, self._heard(infos)
+
+    def _heard(self, infos: Info) -> Info:
+        told = infos.pop(f"_{CONDITION}")
+        self._decoder.tell(told, infos.pop(CONDITION)[told])
+        if isinstance(final := infos.get("final_info"), dict):
+            for key in (CONDITION, f"_{CONDITION}"):
+                final.pop(key, None)
+        return infos

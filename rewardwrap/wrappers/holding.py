@@ -1,0 +1,131 @@
+"""Wrappers that keep an action going over several agent steps, all of which the agent sees."""
+
+import copy
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rewardwrap.checks import choice, finite, flag, fraction, whole
+from rewardwrap.simulators.specs import fit_space
+from rewardwrap.wrappers.actions import is_bounded
+from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
+from rewardwrap.wrappers.observations import appended, appended_space
+
+
+class _Holding(Wrapper):
+    """Runs the action that `_choose` gives for as long as it says, or until the next reset."""
+
+    def __init__(self, env: Env, longest: int, observe: bool) -> None:
+        super().__init__(env)
+        self._longest, self._observe = longest, flag("observe", observe)
+        self._held: Any = None
+        self._left = 0
+        if observe:
+            flat: Any = gym.spaces.flatten_space(env.action_space)
+            self._idle = np.zeros(flat.shape[0] + 1)
+            low, high = (
+                np.append(np.minimum(flat.low, 0), 0),
+                np.append(np.maximum(flat.high, 0), 1),
+            )
+            self._bounds = low, high
+            self.observation_space = appended_space(env.observation_space, low, high)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._left = 0
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._observation(observation), info
+
+    def step(self, action: Any) -> Step:
+        if not self._left:
+            action, self._left = self._choose(action)
+            self._held = fit_space(self.action_space, action)
+        self._left -= 1
+        observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(self._held))
+        info = {**info, "executed_action": copy.deepcopy(self._held)}
+        return self._observation(observation), float(reward), terminated, truncated, info
+
+    def _choose(self, action: Any) -> tuple[Any, int]:
+        raise NotImplementedError
+
+    def _observation(self, observation: Any) -> Any:
+        if not self._observe:
+            return observation
+        state = self._idle
+        if self._left:
+            held: Any = gym.spaces.flatten(self.action_space, self._held)
+            state = np.append(held, self._left / self._longest).clip(*self._bounds)
+        return appended(self.env.observation_space, observation, state)
+
+
+class ActionHold(_Holding):
+    """Dense repeat: the action of steps 0, `steps`, 2 * `steps`, ... runs until the next of them.
+
+    Args:
+        observe: Add the held action to the observation, and the share of `steps` that is left.
+    """
+
+    def __init__(self, env: Env, *, steps: int = 2, observe: bool = False) -> None:
+        Wrapper.__init__(self, env, steps=steps, observe=observe)
+        super().__init__(env, whole("steps", steps), observe)
+
+    def _choose(self, action: Any) -> tuple[Any, int]:
+        return action, self._longest
+
+
+class EzGreedy(_Holding):
+    """Temporally extended epsilon-greedy exploration (arXiv 2006.01782).
+
+    When no action is held, one is with probability `epsilon`, for n steps with probability
+    proportional to n ** -mu. `info["off_policy"]` is true if the agent's action was replaced and
+    its observation did not show that: a replay buffer should then store the executed one.
+
+    Args:
+        longest: Longer holds are cut to this.
+        action: What is held: a "random" action, or the agent's "own".
+        observe: Add the held action to the observation, and the share of `longest` that is left.
+        training: If False, nothing is ever held. The spaces stay the same.
+    """
+
+    def __init__(
+        self,
+        env: Env,
+        *,
+        epsilon: float = 0.3,
+        mu: float = 2.0,
+        longest: int = 100,
+        action: str = "random",
+        observe: bool = False,
+        training: bool = True,
+    ) -> None:
+        chances = {"epsilon": epsilon, "mu": mu, "longest": longest, "training": training}
+        Wrapper.__init__(self, env, **chances, action=action, observe=observe)
+        super().__init__(env, whole("longest", longest), observe)
+        self._epsilon = fraction("epsilon", epsilon) * flag("training", training)
+        if finite("mu", mu) <= 1:
+            raise ValueError(f"mu must be above 1, got {mu!r}. The published value is 2.")
+        self._mu, self._dice = mu, Dice("ez_greedy")
+        self._is_random = choice("action", action, ("random", "own")) == "random"
+        self._space = copy.deepcopy(env.action_space)
+        self._space.seed()
+        if self._is_random and not is_bounded(self._space):
+            raise ValueError(
+                f'A random action needs finite bounds, got {self._space}. Pass "action": "own".'
+            )
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        self._space.seed(int(self._dice.reset(seed).integers(2**63)))
+        return super().reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        self._replaced = self._left > 0
+        observation, reward, terminated, truncated, info = super().step(action)
+        info["off_policy"] = self._replaced and not self._observe
+        return observation, reward, terminated, truncated, info
+
+    def _choose(self, action: Any) -> tuple[Any, int]:
+        if self._dice.random.random() >= self._epsilon:
+            return action, 1
+        self._replaced = self._is_random
+        steps = min(int(self._dice.random.zipf(self._mu)), self._longest)
+        return self._space.sample() if self._is_random else action, steps
