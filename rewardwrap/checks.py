@@ -1,17 +1,19 @@
 """Argument checks whose messages show the value and the fix."""
 
+import dataclasses
 import difflib
 import importlib
 import inspect
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Size = tuple[int, int]
 SizeLike = int | Size | list[int]
+Fields = TypeVar("Fields")
 
 MAX_SIDE = 8192
 
@@ -72,6 +74,13 @@ def keywords(cls: type) -> list[str]:
     """The keyword-only arguments of a class's own constructor."""
     parameters = inspect.signature(cls).parameters.values()
     return [parameter.name for parameter in parameters if parameter.kind == parameter.KEYWORD_ONLY]
+
+
+def replaced(defaults: Fields, given: Mapping[str, Any], name: str) -> Fields:
+    """A dataclass with the fields that a user gave. `name` says in errors what one is called."""
+    for key in given:
+        choice(name, key, keywords(type(defaults)))
+    return dataclasses.replace(defaults, **given)  # type: ignore[type-var]
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -59,6 +59,12 @@ def as_frame(image: Any) -> np.ndarray:
     return frame.repeat(3, axis=-1) if frame.shape[-1] == 1 else frame[..., :3]
 
 
+def unstack(image: np.ndarray) -> list[np.ndarray]:
+    """The frames of an RGB stack (3k, H, W), oldest first, or else the one frame that it is."""
+    is_stack = image.ndim == 3 and len(image) % 3 == 0 and not channels_last(image.shape)
+    return [as_frame(part) for part in (np.split(image, len(image) // 3) if is_stack else [image])]
+
+
 def resize(frame: np.ndarray, size: Size | None, crop: bool = False) -> np.ndarray:
     """Brings a uint8 (H, W, 3) frame to `size`, with bilinear antialiasing.
 

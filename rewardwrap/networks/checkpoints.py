@@ -22,10 +22,12 @@ class Checkpoint(dict[str, Tensor]):
         self.path = path
 
     @classmethod
-    def read(cls, path: Path) -> "Checkpoint":
-        """Reads a `torch.save` file whose tensors are at the top, or under "model" or "module"."""
+    def read(cls, path: Path, entry: str | None = None) -> "Checkpoint":
+        """Reads a `torch.save` file's `entry`, or else its "model", its "module" or all of it."""
         try:
             stored = torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            if entry is not None:
+                return cls(path, cls(path, stored)[entry])  # type: ignore[arg-type]
             return cls(path, stored.get("model", stored.get("module", stored)))
         except _DAMAGE as error:
             raise ValueError(

@@ -7,10 +7,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rewardwrap.checks import choice
+from rewardwrap.rewards.fitting import fit
 from rewardwrap.rewards.functions import PerClip, PerFrame
 from rewardwrap.scoring.reward import Episode, Reward, Window
 
-__all__ = ["TYPES", "Episode", "PerClip", "PerFrame", "Reward", "RewardLike", "Window", "build"]
+__all__ = [
+    "TYPES",
+    "Episode",
+    "PerClip",
+    "PerFrame",
+    "Reward",
+    "RewardLike",
+    "Window",
+    "build",
+    "fit",
+]
 
 TYPES = {
     "progress": "Progress",
@@ -19,6 +30,11 @@ TYPES = {
     "success": "Success",
     "forward_backward": "ForwardBackward",
     "robometer": "Robometer",
+    "viper": "Viper",
+    "diffusion": "Diffusion",
+    "novelty": "Novelty",
+    "contrastive": "Contrastive",
+    "genrl": "GenRL",
 }
 """A spec's "type" is the name of a module here, and this is the name of the class in it."""
 

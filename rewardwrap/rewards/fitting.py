@@ -13,6 +13,7 @@ KINDS = {
     "diffusion": "rewardwrap.rewards.diffusion.fitting",
     "contrastive": "rewardwrap.rewards.contrastive.fitting",
     "genrl": "rewardwrap.rewards.genrl.fitting",
+    "prior": "rewardwrap.priors",
 }
 """Each of these modules has `fit(data, out, **settings)`."""
 

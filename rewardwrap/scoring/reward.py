@@ -19,6 +19,9 @@ from rewardwrap.wrappers.capture import Needs, Sample
 
 State = dict[str, np.ndarray]
 
+NEVER = 2**40
+"""The `every` of a reward that is due only when the episode ends."""
+
 _NOT_SETTINGS = {
     *("self", "options", "name", "weight", "every", "start_step", "standardise", "size"),
     *("device", "precision", "batch_size", "url", "timeout", "retries"),

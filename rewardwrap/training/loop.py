@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from rewardwrap.checks import choice, fraction, keywords, positive, whole
+from rewardwrap.checks import choice, fraction, positive, replaced, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.networks.mixed import mixed
 from rewardwrap.training.snapshots import Progress, restore, snapshot
 
 _EVALUATIONS = 20
@@ -55,9 +56,7 @@ class Settings:
 
     def changed(self, given: Mapping[str, Any]) -> Self:
         """A copy with a user's settings, whose names are checked."""
-        for key in given:
-            choice("setting", key, keywords(type(self)))
-        return replace(self, **given)
+        return replaced(self, given, "setting")
 
 
 class Task(nn.Module):
@@ -111,10 +110,9 @@ def train(
     device, dtype = settings.placement.resolve()
     fitting, held_out = split(episodes, settings.validation, settings.seed)
     identity = {**asdict(settings), "device": None, "precision": None, "data": data}
-    mixed = torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
 
     def loss(among: np.ndarray, *key: int) -> Tensor:
-        with seeded(device, settings.seed, *key) as random, mixed:
+        with seeded(device, settings.seed, *key) as random, mixed(device, dtype):
             value = task.loss(among, random)
         if not value.isfinite():
             raise ValueError(

@@ -1,5 +1,6 @@
 """Modules and optimizers as flat dicts of arrays, which is how they are stored."""
 
+import zlib
 from collections.abc import Mapping
 
 import numpy as np
@@ -33,3 +34,14 @@ def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.
         index, name = key.split("/")
         state.setdefault(int(index), {})[name] = tensor
     optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+
+def checksum(tensors: Mapping[str, Tensor]) -> str:
+    total = 0
+    for key in sorted(tensors):
+        total = zlib.crc32(tensors[key].detach().cpu().numpy().tobytes(), total)
+    return f"{total:08x}"
+
+
+with_gradients = torch.inference_mode(False)
+"""A trainer may step its env with gradients off. This turns them on again, from either mode."""

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from rewardwrap import encoders
-from rewardwrap.checks import choice, flag, keywords, positive, whole
+from rewardwrap.checks import flag, positive, replaced, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.videos import Videos, find_videos, read_images
@@ -16,9 +15,7 @@ from rewardwrap.rewards.forward_backward.frames import best_match, numbered_fram
 from rewardwrap.rewards.forward_backward.learner import Learner, Training
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.scoring.reward import Episode, Reward, State, Window
-
-# A trainer may step its env with gradients off. This turns them on again, from either mode.
-_with_gradients = torch.inference_mode(False)
+from rewardwrap.training.tensors import with_gradients
 
 
 class ForwardBackward(Reward):
@@ -66,9 +63,8 @@ class ForwardBackward(Reward):
             raise ValueError("forward_backward needs one goal: video= or image=.")
         if (frame is not None) + (text is not None) + (image is not None) > 1:
             raise ValueError("frame= and text= each pick a frame of video=. Give at most one.")
-        for key in training or {}:
-            choice("training setting", key, keywords(Training))
-        self._training, self._placement = Training(**(training or {})), Placement(device)
+        self._training = replaced(Training(), training or {}, "training setting")
+        self._placement = Placement(device)
         self._warmup = whole("warmup", warmup)
         self._keep_learning = flag("keep_learning", keep_learning)
         self._rate = updates_per_step and positive("updates_per_step", updates_per_step)
@@ -101,7 +97,7 @@ class ForwardBackward(Reward):
         sized = [resize(as_frame(frame), self.view.size, self.view.crop) for frame in frames]
         return self.encoder.embed(np.array(sized)[:, None]).cpu().numpy()
 
-    @_with_gradients
+    @with_gradients
     def train(
         self, frames: Any, actions: Any, next_frames: Any, next_actions: Any, terminated: Any
     ) -> dict[str, float]:
@@ -127,7 +123,7 @@ class ForwardBackward(Reward):
             raise ValueError("The batch holds NaN or infinity.")
         return self._learner_for(states, moves).update(steps)
 
-    @_with_gradients
+    @with_gradients
     def score(self, windows: list[Window], learn: bool) -> np.ndarray:
         frames = [
             ([] if window.episode.memory else [window.episode.first.frame]) + window.frames
@@ -150,7 +146,7 @@ class ForwardBackward(Reward):
     def state(self, weights_only: bool = False) -> State:
         return {} if self._learner is None else self._learner.state(weights_only)
 
-    @_with_gradients
+    @with_gradients
     def load_state(self, state: State) -> None:
         if not state:
             self._learner = None

@@ -13,7 +13,7 @@ from rewardwrap.rewards.scores import PERFECT, SCORES
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
 from rewardwrap.rewards.tracking.demos import MAX_FRAMES, Demos, steps_of
 from rewardwrap.rewards.tracking.transport import transport_costs
-from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.scoring.reward import NEVER, Reward, Window
 
 _TRANSPORT = {"epsilon": 0.01, "iterations": 100, "scale": None}
 SETTINGS: dict[str, dict[str, Any]] = {
@@ -27,7 +27,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 """Each alignment's own arguments, with the published defaults."""
 
 _CAUSAL = ("time", "orca")
-_ORCA_FRAMES, _STILL_RETURN, _NEVER = 20, -10.0, 2**40
+_ORCA_FRAMES, _STILL_RETURN = 20, -10.0
 
 
 class Tracking(Reward):
@@ -93,7 +93,7 @@ class Tracking(Reward):
         if align not in _CAUSAL:
             if "every" in options:
                 raise ValueError(f"{align=} scores a whole episode at its end. Leave out every=.")
-            self.declare(every=_NEVER)
+            self.declare(every=NEVER)
         self.encoder = encoders.of_images(
             encoder, device=device, precision=precision, batch_size=batch_size
         )

@@ -1,0 +1,36 @@
+"""`rewardwrap imagine`: shows what a prompt means to a GenRL model."""
+
+from pathlib import Path
+
+import tyro
+
+from rewardwrap import rewards
+from rewardwrap.cli.arguments import parse_options
+from rewardwrap.media.images import resize
+from rewardwrap.media.videos import write_video
+
+
+def imagine(
+    model: tyro.conf.Positional[Path],
+    out: Path,
+    text: str | None = None,
+    video: Path | None = None,
+    task: str | None = None,
+    options: str = "{}",
+) -> None:
+    """Decodes the target that a genrl reward would pay for matching, as a video.
+
+    Args:
+        model: A folder from `rewardwrap fit genrl`.
+        out: The .mp4 file to write. One that exists is refused.
+        text: The prompt, as a sentence.
+        video: Or else as a video.
+        task: Or else the sentence for a dm_control task, such as walker-walk.
+        options: Any other arguments of the reward, as JSON.
+    """
+    if out.suffix.lower() != ".mp4" or out.expanduser().exists():
+        raise ValueError(f"--out must name an .mp4 file that does not exist yet, got {out}.")
+    spec = parse_options(options, type="genrl", model=model, text=text, video=video, task=task)
+    reward: rewards.GenRL = rewards.build(spec)[0]  # type: ignore[name-defined]
+    write_video(out, (resize(frame, (256, 256)) for frame in reward.imagine()), fps=8)
+    print(f"Wrote {out}.")

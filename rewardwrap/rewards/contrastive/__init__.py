@@ -1,0 +1,151 @@
+"""BootIfOL (arXiv 2302.06540): how like a demo's the episode's video is, up to the same step."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rewardwrap.checks import choice, flag, replaced, whole
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.files import PathLike
+from rewardwrap.media.images import to_lab
+from rewardwrap.media.videos import Videos, find_videos, read_frames, spread
+from rewardwrap.networks.imitation import Imitation
+from rewardwrap.rewards.contrastive.embedding import SCORES, embed_videos, likeness
+from rewardwrap.rewards.contrastive.learner import Learner, Training
+from rewardwrap.rewards.contrastive.losses import SHORTEST
+from rewardwrap.rewards.fitted import Fitted, Model, Runner, unseen_frames
+from rewardwrap.rewards.goals import Goals
+from rewardwrap.scoring.reward import Episode, State, Window
+from rewardwrap.training.tensors import with_gradients
+
+
+@dataclass(eq=False)
+class _Version:
+    """One set of weights, and what it makes of the demos. Without a network, the fitted one."""
+
+    updates: int = 0
+    network: Any = None
+    demos: dict[tuple[str, int | None], Tensor] = field(default_factory=dict)
+
+
+class Contrastive(Fitted):
+    """Carries the LSTM's state from step to step, so it pays as it goes.
+
+    An episode is scored to its end by the weights that it began with.
+
+    Args:
+        model: A folder from `rewardwrap fit contrastive`.
+        demo: One or several videos, with a frame for each step. With `goal_key`, a dict of such.
+            Past a demo's end, its last embedding is held.
+        score: "cosine", or minus the "distance".
+        pick: Pay the mean over "all" the demos, or draw "one" for each episode, as published.
+        demo_frames: Stretch or shrink each demo to this many frames.
+        keep_learning: Go on training against the agent's own episodes.
+        training: For that, any fields of `Training`.
+    """
+
+    kind = "contrastive"
+    extras = ("updates",)
+
+    def __init__(
+        self,
+        model: PathLike,
+        demo: Videos | Mapping[Any, Videos],
+        *,
+        score: str = "cosine",
+        pick: str = "all",
+        demo_frames: int | None = None,
+        goal_key: str | None = None,
+        keep_learning: bool = False,
+        training: Mapping[str, Any] | None = None,
+        standardise: Any = False,
+        device: str = "auto",
+        precision: str = "fp32",
+        batch_size: int = 64,
+        **options: Any,
+    ) -> None:
+        self._score, self._pick = (
+            choice("score", score, SCORES),
+            choice("pick", pick, ["all", "one"]),
+        )
+        self._frames = None if demo_frames is None else whole("demo_frames", demo_frames)
+        self._keep_learning = flag("keep_learning", keep_learning)
+        if training and not keep_learning:
+            raise ValueError("training= does nothing without keep_learning=True.")
+        self._training = replaced(Training(), training or {}, "training setting")
+        opened = Model.open(model, self.kind, Imitation)
+        runner = Runner(Placement(device, precision), batch_size)
+        side = opened.sizes["size"]
+        super().__init__(opened, runner, side, {"score": score}, standardise=standardise, **options)
+        self._demos = Goals(self, demo, goal_key, self._read)
+        self._learner: Learner | None = None
+        self._version = _Version()
+
+    @with_gradients
+    def score(self, windows: list[Window], learn: bool) -> Tensor:
+        groups, values = defaultdict(list), {}
+        for window in windows:
+            groups[window.episode.memory.setdefault("version", self._version)].append(window)
+        for version, own in groups.items():
+            network = version.network or self.network
+            for window, embedded in zip(own, self.encoded(own, network.embed, to_lab), strict=True):
+                values[window] = self._follow(window, version, network, embedded)
+                window.extras["updates"] = version.updates * window.is_last
+        for window in windows:
+            self._learn_from(window, learn and self._keep_learning)
+        return torch.cat([values[window] for window in windows])
+
+    def state(self, weights_only: bool = False) -> State:
+        return {} if self._learner is None else self._learner.state(weights_only)
+
+    @with_gradients
+    def load_state(self, state: State) -> None:
+        learner = Learner(self.model, self.runner, self._training, state) if state else None
+        self._learner, self._version = learner, _version_of(learner)
+
+    @torch.no_grad()
+    def _follow(self, window: Window, version: _Version, network: Any, embedded: Tensor) -> Tensor:
+        memory, steps = window.episode.memory, np.array([s.step for s in window.samples])
+        seen, memory["carry"] = network.follow(embedded[None], memory.get("carry"))
+        demos = self._embedded_demos(window.episode, version, network)
+        return likeness(self._score, seen[0, -len(steps) :], demos, steps)
+
+    def _embedded_demos(self, episode: Episode, version: _Version, network: Any) -> Tensor:
+        videos = self._demos.of(episode)
+        index = episode.seed % len(videos) if self._pick == "one" else None
+        if (key := (self._demos.name(episode), index)) not in version.demos:
+            chosen = videos if index is None else [videos[index]]
+            version.demos[key] = embed_videos(network, self.runner, chosen)
+        return version.demos[key]
+
+    def _learn_from(self, window: Window, learn: bool) -> None:
+        memory = window.episode.memory
+        if not learn or (self._learner is not None and self._learner.is_done):
+            memory.pop("frames", None)  # What came before a pause would not join what comes after.
+            return
+        memory.setdefault("frames", []).extend(unseen_frames(window))
+        if window.is_last:
+            self._learner = self._learner or Learner(self.model, self.runner, self._training, {})
+            self._learner.learn(np.array(memory.pop("frames")), self._demos.of(window.episode))
+            if self._learner.updates != self._version.updates:
+                self._version = _version_of(self._learner)
+
+    def _read(self, source: Videos) -> list[np.ndarray]:
+        videos = [read_frames(video, self.view) for video in find_videos(source)]
+        if self._frames is not None:
+            videos = [video[spread(len(video), self._frames)] for video in videos]
+        if self._keep_learning and (len(videos) < 2 or min(map(len, videos)) < SHORTEST):
+            raise ValueError(
+                f"keep_learning needs two or more demos of {SHORTEST} frames or more, but their "
+                f"lengths are {[len(video) for video in videos]}."
+            )
+        return videos
+
+
+def _version_of(learner: Learner | None) -> _Version:
+    return _Version() if learner is None else _Version(learner.updates, learner.copy_of_network())

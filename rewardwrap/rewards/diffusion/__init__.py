@@ -1,0 +1,115 @@
+"""Diffusion Reward (arXiv 2312.14134): how sure a model of expert videos is of what comes next."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rewardwrap.checks import choice, flag, positive, whole
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.files import PathLike
+from rewardwrap.networks.denoiser import Memory, VideoDiffusion
+from rewardwrap.rewards.diffusion.noise import Noise, schedule
+from rewardwrap.rewards.fitted import Runner
+from rewardwrap.rewards.tokens import Predictive, Scoring
+
+SCORES = ("entropy", "likelihood")
+
+
+def visits(levels: int, skip_step: int) -> list[tuple[int, int]]:
+    """For each call of the denoiser, the level that it is told and that of its posterior.
+
+    As published, a skip still takes the posterior of one level. The statistics depend on that.
+    """
+    told = [*range(levels - 1, 0, -skip_step - 1), 0]
+    return [(level, level - skip_step if level > skip_step else level) for level in told]
+
+
+@dataclass(frozen=True)
+class Chain(Scoring):
+    """Denoises from all masks, and sums a variational bound along the way."""
+
+    skip_step: int = 9
+    noise: bool = True
+    noise_scale: float = 1.0
+    num_sample: int = 1
+
+    def __call__(self, network: Any, windows: Tensor, seeds: Tensor) -> Tensor:
+        memory = network.remember(windows[:, : network.context].flatten(1))
+        generators = [np.random.default_rng(seed) for seed in seeds.tolist()]
+        runs = [
+            self._run(network, memory, windows[:, -1], generators) for _ in range(self.num_sample)
+        ]
+        return torch.stack(runs).mean(0)
+
+    def advance(
+        self, noise: Noise, logs: Tensor, noisy: Tensor, level: Tensor, generators: list[Any]
+    ) -> Tensor:
+        """The chain's next tokens."""
+        draws = np.stack([each.random(noisy.shape[1], np.float32) for each in generators])
+        scale = self.noise_scale * self.noise
+        return noise.sample(logs, noisy, level, scale, torch.from_numpy(draws).to(logs.device))
+
+    def _run(self, network: Any, memory: Memory, seen: Tensor, generators: list[Any]) -> Tensor:
+        noise = schedule(network.levels, network.vqgan.codes, seen.device)
+
+        def posterior(features: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
+            return noise.posterior(network.guess(features).softmax(2), noisy, level)
+
+        noisy, kept, gaps = torch.full_like(seen, noise.codes), [], []
+        for told, level in seen.new_tensor(visits(network.levels, self.skip_step))[..., None]:
+            features = network(noisy, memory, told)
+            logs = posterior(features, noisy, level)
+            if self.score == "likelihood":
+                gaps.append(noise.divergence(seen, noisy, level, logs))
+            else:  # Its target is the last sample. Features are far smaller than posteriors.
+                kept.append((features, noisy, level))
+            noisy = self.advance(noise, logs, noisy, level, generators)
+        if self.score == "likelihood":
+            return -torch.stack(gaps).mean(0)
+        gaps = [noise.divergence(noisy, *state[1:], posterior(*state)) for state in kept]
+        return -torch.stack(gaps).sum(0)
+
+
+class Diffusion(Predictive):
+    """Pays minus the entropy of the next frame, as a diffusion model of tokens estimates it.
+
+    Args:
+        model: A folder from `rewardwrap fit diffusion`, or the authors' `best.pth`.
+        score: "entropy", or the "likelihood" of the newest frame given those before it.
+        skip_step: The levels of noise that are passed over between two calls of the denoiser.
+        noise, noise_scale: Whether the chain samples, and at what temperature. The draws follow
+            from the env's seed and the step.
+        num_sample: How many chains are averaged.
+        standardise, config, task: As for `Viper`.
+    """
+
+    kind = "diffusion"
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        score: str = "entropy",
+        skip_step: int = 9,
+        noise: bool = True,
+        noise_scale: float = 1.0,
+        num_sample: int = 1,
+        device: str = "auto",
+        precision: str = "auto",
+        batch_size: int = 16,
+        **options: Any,
+    ) -> None:
+        chain = Chain(
+            choice("score", score, SCORES),
+            whole("skip_step", skip_step, minimum=0),
+            flag("noise", noise),
+            positive("noise_scale", noise_scale),
+            whole("num_sample", num_sample),
+        )
+        if not noise and (noise_scale, num_sample) != (1, 1):
+            raise ValueError("noise_scale and num_sample do nothing with noise=False.")
+        runner = Runner(Placement(device, precision), batch_size)
+        super().__init__(VideoDiffusion, chain, runner, model=model, **options)

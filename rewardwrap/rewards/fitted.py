@@ -1,0 +1,168 @@
+"""What all rewards with a fitted model share: its loading, its frames and its statistics."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rewardwrap.checks import whole
+from rewardwrap.encoders.loading import frozen
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.files import PathLike
+from rewardwrap.media.statistics import Statistics
+from rewardwrap.networks.checkpoints import Checkpoint
+from rewardwrap.networks.mixed import lower, mixed
+from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.training.models import describe_model, read_weights
+
+Prepare = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs a network on arrays, without gradients and a batch at a time."""
+
+    placement: Placement
+    batch_size: int
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "batch_size", whole("batch_size", self.batch_size))
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.resolve()[0]
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        with torch.no_grad(), mixed(*self.placement.resolve()):
+            yield
+
+    def map(
+        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare = np.asarray
+    ) -> Tensor:
+        """Gives `function` the same rows of each array, as tensors, and joins what it returns."""
+        results, size = [], self.batch_size
+        with self.running():
+            for start in range(0, len(arrays[0]), size):
+                batch = (prepare(np.array(array[start : start + size])) for array in arrays)
+                results.append(function(*(torch.from_numpy(b).to(self.device) for b in batch)))
+        return torch.cat(results)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted network on disk. Its weights are loaded on first use, once in a process.
+
+    Attributes:
+        header: Its "network" entry holds the arguments of `build`.
+        stamp: When the file was written, which tells it from an earlier fit in the same place.
+    """
+
+    build: Callable[..., nn.Module]
+    path: Path
+    header: Mapping[str, Any]
+    stamp: int
+    read: Callable[[Path], Checkpoint] = read_weights
+
+    @classmethod
+    def open(cls, folder: PathLike, kind: str, build: Callable[..., nn.Module]) -> Self:
+        path, header = describe_model(folder, kind)
+        return cls(build, path, header, path.stat().st_mtime_ns)
+
+    @property
+    def sizes(self) -> dict[str, Any]:
+        return self.header["network"]
+
+    def network(self, placement: Placement) -> Any:
+        """Frozen, and to be run by a `Runner` with the same placement."""
+        return frozen(_lowered, replace(placement, precision="fp32"), self, placement.resolve()[1])
+
+    def unfrozen(self) -> nn.Module:
+        """A copy of its own, in fp32 on the CPU."""
+        if self.path.stat().st_mtime_ns != self.stamp:
+            raise ValueError(f"{self.path} has changed since it was opened. Make the env again.")
+        return self.read(self.path).into(lambda: self.build(**self.sizes))
+
+    def __hash__(self) -> int:
+        return hash((self.path, self.stamp))
+
+
+def _lowered(model: Model, dtype: torch.dtype) -> nn.Module:
+    network = model.unfrozen()
+    lower(network, dtype)
+    return network
+
+
+class Fitted(Reward):
+    """A per-step reward that reads an episode's frames in order, from the reset frame on.
+
+    Args:
+        side: Of the frames that the model takes.
+        scoring: The arguments that the stored statistics depend on.
+        standardise: True takes the statistics that were stored with the model, and False none.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        runner: Runner,
+        side: int,
+        scoring: Mapping[str, Any],
+        /,
+        *,
+        standardise: Any,
+        **options: Any,
+    ) -> None:
+        if isinstance(standardise, bool):
+            standardise = _stored(model, scoring) if standardise else None
+        super().__init__(standardise=standardise, **options)
+        if self.view.size not in (None, (side, side)):
+            raise ValueError(f"This model takes frames of {side} pixels a side. Leave out size=.")
+        self.model, self.runner = model, runner
+        self.declare(view=self.view._replace(size=(side, side)), first_frame=True)
+
+    @property
+    def network(self) -> Any:
+        return self.model.network(self.runner.placement)
+
+    def encoded(
+        self,
+        windows: list[Window],
+        encode: Callable[[Tensor], Tensor],
+        prepare: Prepare = np.asarray,
+    ) -> list[Tensor]:
+        """What `encode` makes of each window's frames, and once of the frame before them all."""
+        frames = [unseen_frames(window) for window in windows]
+        joined = self.runner.map(
+            encode, [frame for own in frames for frame in own], prepare=prepare
+        )
+        return list(joined.split([len(own) for own in frames]))
+
+
+def unseen_frames(window: Window) -> list[np.ndarray]:
+    first = window.episode.first
+    return [first.frame] * (window.samples[0].step == first.step + 1) + window.frames
+
+
+def summary(values: Any, scoring: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """For a model's header: the statistics of `values`, or nothing if they do not vary."""
+    scores = np.asarray(values, float)
+    if scores.std() <= 1e-6 * np.abs(scores).max():
+        return []
+    return [asdict(Statistics(float(scores.mean()), float(scores.std()), scores.size, {**scoring}))]
+
+
+def _stored(model: Model, scoring: Mapping[str, Any]) -> Statistics:
+    for fields in model.header.get("statistics", ()):
+        if fields["settings"] == scoring:
+            return Statistics(**fields)
+    raise ValueError(
+        f"{model.path} has no statistics for {dict(scoring)}. Pass standardise=False for raw "
+        "scores. To standardise them, give that spec to rw.fit_statistics with expert videos, and "
+        "pass the file as standardise=."
+    )

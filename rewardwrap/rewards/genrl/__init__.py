@@ -1,0 +1,149 @@
+"""GenRL (arXiv 2406.18043): a prompt becomes a run of latents, and frames are paid for matching."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from rewardwrap import encoders
+from rewardwrap.checks import choice, flag, fraction, whole
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.files import PathLike
+from rewardwrap.media.images import View
+from rewardwrap.media.videos import Videos, find_videos, read_video, spread
+from rewardwrap.networks.genrl import SIDE, LatentModel
+from rewardwrap.rewards.fitted import Fitted, Model, Runner
+from rewardwrap.rewards.genrl.prompts import PROMPTS, latents_of, target_of
+from rewardwrap.rewards.genrl.scores import SCORES, SPAN, Latents, causal, table
+from rewardwrap.rewards.goals import Goals, Texts, sentences
+from rewardwrap.rewards.tracking.alignment import best_start
+from rewardwrap.scoring.reward import NEVER, Window
+
+HORIZON = 16
+
+
+class GenRL(Fitted):
+    """The video-text encoder sees only the prompt. Each step costs one small convolutional pass.
+
+    Args:
+        model: A folder from `rewardwrap fit genrl`.
+        text, video, task: The prompt: sentences, videos, or a dm_control task such as
+            "walker-walk", for its sentence in `PROMPTS`. With `goal_key`, a dict of such.
+        score: One of `SCORES`.
+        align: "causal" pays as it goes. "initial" and "sequence" look ahead for the best start in
+            each `horizon` steps, and so pay at the episode's end.
+        start_discount: For those two. Below 1, it favours early starts.
+        horizon: The length of the target.
+        aligner: Whether the prompt's embedding is first moved towards those of the data.
+        encoder: The one that the model was fitted with, if that was an object or has moved.
+    """
+
+    kind = "genrl"
+
+    def __init__(
+        self,
+        model: PathLike,
+        *,
+        text: Texts | Mapping[Any, Texts] | None = None,
+        video: Videos | Mapping[Any, Videos] | None = None,
+        task: str | Mapping[Any, str] | None = None,
+        goal_key: str | None = None,
+        score: str = "max_cosine",
+        align: str = "causal",
+        start_discount: float = 1.0,
+        horizon: int = HORIZON,
+        aligner: bool = True,
+        encoder: encoders.EncoderLike | None = None,
+        standardise: Any = False,
+        device: str = "auto",
+        precision: str = "fp32",
+        batch_size: int = 64,
+        **options: Any,
+    ) -> None:
+        self._score = choice("score", score, SCORES)
+        self._align = choice("align", align, ["causal", "initial", "sequence"])
+        self._discount = fraction("start_discount", start_discount)
+        self._horizon, self._aligner = whole("horizon", horizon), flag("aligner", aligner)
+        if sum(prompt is not None for prompt in (text, video, task)) != 1:
+            raise ValueError("genrl needs one prompt: text=, video= or task=.")
+        if align == "causal" and start_discount != 1:
+            raise ValueError('start_discount does nothing with align="causal".')
+        if align != "causal":
+            if "every" in options:
+                raise ValueError(f"{align=} pays at the episode's end. Leave out every=.")
+            options["every"] = NEVER
+        opened = Model.open(model, self.kind, LatentModel)
+        runner = Runner(Placement(device, precision), batch_size)
+        scoring = {"score": score, "align": align, "horizon": horizon, "aligner": aligner}
+        super().__init__(opened, runner, SIDE, scoring, standardise=standardise, **options)
+        if (encoder := opened.header["encoder"] if encoder is None else encoder) is None:
+            raise ValueError(f"{model} was fitted with an encoder object. Pass it as encoder=.")
+        self.encoder = encoders.load(encoder, device=device, precision=precision)
+        if video is not None:
+            self._prompts: Goals[Any] = Goals(self, video, goal_key, self._read_clips)
+        else:
+            self.encoder.reading_text()
+            given, read = (text, sentences) if task is None else (task, _sentence_for)
+            self._prompts = Goals(self, given, goal_key, read)
+        self._targets: dict[str, Latents] = {}  # Filled in place, so that copies share it.
+
+    def imagine(self, goal: str = "") -> np.ndarray:
+        """The target as uint8 frames (horizon, 64, 64, 3). `goal` names one of a dict of prompts."""
+        features = self._target(choice("goal", goal, self._prompts.by_name)).features
+        with self.runner.running():
+            pixels = self.network.autoencoder.decode(features)
+        return (pixels.clamp(0, 1) * 255).round().byte().cpu().numpy()
+
+    def score(self, windows: list[Window], learn: bool) -> np.ndarray:
+        values, network = [], self.network
+        for window, logs in zip(windows, self.encoded(windows, network.autoencoder), strict=True):
+            target = self._target(self._prompts.name(window.episode))
+            rows = window.episode.memory.setdefault("rows", [])
+            rows.extend(table(self._score, latents_of(network, logs), target).cpu().numpy())
+            if self._align == "causal":
+                values.append(causal(np.array(rows), len(rows) - len(window.samples)))
+                del rows[:-SPAN]
+            else:
+                values.append(
+                    window.settle(self._aligned(rows)) if window.is_last else window.defer()
+                )
+        return np.concatenate(values)
+
+    def _aligned(self, rows: list[np.ndarray]) -> np.ndarray:
+        """Aligns each stretch of `horizon` steps by itself, from the frame before it."""
+        span, starts = (
+            SPAN if self._align == "sequence" else 1,
+            range(0, len(rows) - 1, self._horizon),
+        )
+        stretches = (np.array(rows[start : start + self._horizon + 1]) for start in starts)
+        return np.concatenate([best_start(part, span, self._discount)[1:] for part in stretches])
+
+    def _read_clips(self, source: Videos) -> np.ndarray:
+        count = self.model.header["clip"]
+        view = self.encoder.view(View(), count)
+        videos = (read_video(video, view, count) for video in find_videos(source))
+        return np.array([frames[spread(len(frames), count)] for frames in videos])
+
+    def _target(self, name: str) -> Latents:
+        if name not in self._targets:
+            embeddings = self._embed(self._prompts.by_name[name]).to(self.runner.device)
+            with self.runner.running():
+                self._targets[name] = target_of(
+                    self.network, embeddings, self._horizon, self._aligner
+                )
+        return self._targets[name]
+
+    def _embed(self, prompt: Any) -> Tensor:
+        is_text = isinstance(prompt, list)
+        embeddings = self.encoder.embed_text(prompt) if is_text else self.encoder.embed(prompt)
+        if (width := self.model.sizes["embedding"]) != embeddings.shape[1]:
+            raise ValueError(
+                f"The model was fitted on embeddings of width {width}, but this encoder gives "
+                f"{embeddings.shape[1]}. Use the encoder that it was fitted with."
+            )
+        return embeddings
+
+
+def _sentence_for(task: str) -> list[str]:
+    return [PROMPTS[choice("task", task, PROMPTS)]]

@@ -1,0 +1,46 @@
+"""Picks the runs of frames that the connector learns from, and embeds their clips once."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch.nn.functional as F
+from tqdm import tqdm
+
+from rewardwrap.encoders import Encoder
+from rewardwrap.media.files import read_arrays, write_arrays
+from rewardwrap.media.images import View
+from rewardwrap.media.videos import Video, read_frames
+
+_VERSION = 1
+
+
+def pick_runs(lengths: np.ndarray, span: int, limit: int, seed: int) -> np.ndarray:
+    """Up to `limit` rows (episode, first step), in order. No two runs overlap."""
+    random = np.random.default_rng(seed)
+    runs = [
+        (episode, start)
+        for episode, length in enumerate(lengths)
+        for start in range(random.integers(length % span + 1), length - span + 1, span)
+    ]
+    return np.array(sorted(random.permutation(runs)[:limit].tolist()))
+
+
+def embed_runs(
+    encoder: Encoder, videos: Sequence[Video], runs: np.ndarray, clips: int, clip: int, folder: Path
+) -> np.ndarray:
+    """Unit embeddings (runs, clips, D). Those of each video wait in `folder` for a resumed fit."""
+    view, parts = encoder.view(View(), clip), []
+    grouped = [(e, [run[1] for run in own]) for e, own in itertools.groupby(runs, lambda r: r[0])]
+    for episode, starts in tqdm(grouped, "embedding clips"):
+        if not (path := folder / f"{episode}.safetensors").exists():
+            rows = []
+            for some in np.array_split(starts, -(-len(starts) // 16)):
+                steps = some[:, None] + np.arange(clips * clip)
+                frames = read_frames(videos[episode], view, steps.flatten().tolist())
+                rows.append(encoder.embed(frames.reshape(-1, clip, *frames.shape[1:])))
+            unit = np.vstack([F.normalize(row, dim=1).cpu().numpy() for row in rows])
+            write_arrays(path, {"embeddings": unit.reshape(len(starts), clips, -1)}, {}, _VERSION)
+        parts.append(read_arrays(path, _VERSION)[0]["embeddings"])
+    return np.concatenate(parts)

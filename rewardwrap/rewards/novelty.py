@@ -1,0 +1,166 @@
+"""Random network distillation (arXiv 1810.12894), at Diffusion Reward's sizes."""
+
+import math
+from collections import deque
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rewardwrap.checks import positive, whole
+from rewardwrap.encoders.placement import Placement
+from rewardwrap.media.images import resize, unstack
+from rewardwrap.networks.mixed import mixed
+from rewardwrap.rewards.fitted import Runner
+from rewardwrap.scoring.reward import Reward, State, Window
+from rewardwrap.training.tensors import (
+    as_arrays,
+    optimizer_arrays,
+    restore_optimizer,
+    under,
+    with_gradients,
+)
+
+_SIZE, _WIDTH = (64, 64), 512
+
+
+class Distillation(nn.Module):
+    """A frozen random network, and one that learns to predict it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.target = _trunk().requires_grad_(False)
+        rest = [nn.ReLU(), nn.Linear(_WIDTH, _WIDTH), nn.ReLU(), nn.Linear(_WIDTH, _WIDTH)]
+        self.predictor = _trunk().extend(rest)
+
+    def initialise(self, generator: torch.Generator) -> None:
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear | nn.Conv2d):
+                nn.init.orthogonal_(layer.weight, math.sqrt(2), generator)
+                nn.init.zeros_(layer.bias)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """uint8 (B, 64, 64, 3) to half the squared error, (B,)."""
+        pixels = frames.movedim(-1, 1) / 255 - 0.5
+        return (self.target(pixels).float() - self.predictor(pixels)).square().sum(1) / 2
+
+
+class Novelty(Reward):
+    """Pays for frames unlike those that it has learned from. The bonus is not normalised.
+
+    Args:
+        update_every: Steps between its updates. With 0, it learns only from what `train` is given.
+        batch, capacity: Each update draws `batch` of the newest `capacity` frames.
+        seed: For the weights and those draws.
+    """
+
+    kind = "novelty"
+
+    def __init__(
+        self,
+        *,
+        update_every: int = 100,
+        batch: int = 256,
+        capacity: int = 10_000,
+        learning_rate: float = 1e-4,
+        seed: int = 0,
+        device: str = "auto",
+        precision: str = "fp32",
+        batch_size: int = 256,
+        **options: Any,
+    ) -> None:
+        super().__init__(**options)
+        if self.view.size not in (None, _SIZE):
+            raise ValueError("novelty takes frames of 64 pixels a side. Leave out size=.")
+        self.declare(view=self.view._replace(size=_SIZE))
+        self._every, self._batch = whole("update_every", update_every, 0), whole("batch", batch)
+        self._rate, self._seed = positive("learning_rate", learning_rate), whole("seed", seed, 0)
+        self._runner = Runner(Placement(device, precision), batch_size)
+        self._kept: deque[np.ndarray] = deque(maxlen=whole("capacity", capacity))
+        self._seen = 0
+        self._made: list[Any] = []  # Filled in place on first use, so that copies share it.
+
+    def __call__(self, frames: Any) -> np.ndarray:
+        """The bonus (N,) that a trainer's batch of uint8 frames earns now. It learns nothing.
+
+        They may have any size, with channels first or last. Of a stack, the newest frame counts.
+        """
+        self.wait()
+        return self._runner.map(self._parts()[0], _newest(frames)).cpu().numpy()
+
+    def train(self, frames: Any) -> None:
+        """One update on a trainer's batch, unless the reward is frozen."""
+        self.wait()
+        if not self.frozen:
+            self._update(_newest(frames))
+
+    def score(self, windows: list[Window], learn: bool) -> Tensor:
+        frames = [frame for window in windows for frame in window.frames]
+        values = self._runner.map(self._parts()[0], frames)
+        for frame in frames if learn and self._every else ():
+            self._kept.append(frame)
+            self._seen += 1
+            if self._seen % self._every == 0:
+                random = np.random.default_rng([self._seed, self._seen])
+                self._update(
+                    [self._kept[i] for i in random.integers(len(self._kept), size=self._batch)]
+                )
+        return values
+
+    def state(self, weights_only: bool = False) -> State:
+        if not self._made:
+            return {}
+        network, adam = self._made
+        state = as_arrays(network.state_dict(), "network/") | {"seen": np.array(self._seen)}
+        if not weights_only:
+            state |= optimizer_arrays(adam) | {"frames": np.array(self._kept, np.uint8)}
+        return state
+
+    def load_state(self, state: State) -> None:
+        self._made[:] = self._make(state) if state else []
+        self._seen = int(state.get("seen", 0))
+        self._kept = deque(state.get("frames", ()), self._kept.maxlen)
+
+    def _parts(self) -> list[Any]:
+        """The networks and their optimizer."""
+        if not self._made:
+            self._made[:] = self._make({})
+        return self._made
+
+    @with_gradients
+    def _make(self, state: State) -> list[Any]:
+        with torch.device("meta"):
+            network = Distillation()
+        network.to_empty(device="cpu")
+        if state:
+            network.load_state_dict(under(state, "network/"))
+        else:
+            network.initialise(torch.Generator().manual_seed(self._seed))
+        network.to(self._runner.device)
+        adam = torch.optim.Adam(network.predictor.parameters(), self._rate, fused=True)
+        restore_optimizer(adam, state)
+        return [network, adam]
+
+    @with_gradients
+    def _update(self, frames: list[np.ndarray]) -> None:
+        network, adam = self._parts()
+        with mixed(*self._runner.placement.resolve()):
+            errors = network(torch.from_numpy(np.array(frames)).to(self._runner.device))
+        adam.zero_grad()
+        (2 * errors.mean() / _WIDTH).backward()
+        adam.step()
+
+
+def _trunk() -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for sizes in ((3, 32, 6, 3), (32, 64, 4, 2), (64, 64, 3, 1)):
+        layers += [nn.Conv2d(*sizes), nn.LeakyReLU()]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(3136, _WIDTH))
+
+
+def _newest(frames: Any) -> list[np.ndarray]:
+    batch = np.asarray(frames.cpu() if isinstance(frames, Tensor) else frames)
+    if batch.ndim != 4 or not len(batch):
+        raise ValueError(f"A batch of frames has four axes and is not empty, got {batch.shape}.")
+    return [resize(unstack(image)[-1], _SIZE) for image in batch]

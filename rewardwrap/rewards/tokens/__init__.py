@@ -1,0 +1,87 @@
+"""What VIPER and Diffusion Reward share: a tokenizer, and a model of windows of its tokens."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor, nn
+
+from rewardwrap.media.files import PathLike
+from rewardwrap.rewards.fitted import Fitted, Model, Runner
+from rewardwrap.rewards.tokens import authors
+from rewardwrap.scoring.reward import Window
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """One way to score windows of tokens. Its fields are arguments of the reward."""
+
+    score: str
+
+    def frames(self, network: Any) -> int:
+        """How many a window has. It ends on the frame that is scored."""
+        return network.context + (self.score != "entropy")
+
+    def __call__(self, network: Any, windows: Tensor, seeds: Tensor) -> Tensor:
+        """Tokens (B, frames, side * side) and seeds (B, 2) to raw scores (B,)."""
+        raise NotImplementedError
+
+
+def window_steps(steps: np.ndarray, frames: int, skip: int) -> np.ndarray:
+    """The steps (B, frames) of the windows that end at `steps`.
+
+    Where the episode is too young for a whole window, its newest frame fills it.
+    """
+    spaced = steps[:, None] - skip * np.arange(frames)[::-1]
+    return np.where(spaced[:, :1] < 0, steps[:, None], spaced)
+
+
+class Predictive(Fitted):
+    """Tokenizes each frame once, and keeps the tokens that later windows need."""
+
+    def __init__(
+        self,
+        build: Callable[..., nn.Module],
+        scoring: Scoring,
+        runner: Runner,
+        /,
+        *,
+        model: PathLike,
+        config: PathLike | None = None,
+        task: str | None = None,
+        standardise: Any = True,
+        **options: Any,
+    ) -> None:
+        if (checkpoint := authors.find(model)) is not None:
+            opened = authors.open_model(checkpoint, config, self.kind, build)
+        elif config is not None:
+            raise ValueError("config= goes with the authors' checkpoint. Leave it out.")
+        else:
+            opened = Model.open(model, self.kind, build)
+        is_theirs = isinstance(standardise, str | Path) and Path(standardise).suffix == ".yaml"
+        if is_theirs != (task is not None) or (checkpoint and standardise is True):
+            raise ValueError(
+                "For the authors' statistics, give their .yaml file as standardise= and a task= "
+                "in it. Their checkpoints hold none. For raw scores, pass standardise=False."
+            )
+        if task is not None:
+            standardise = authors.statistics(standardise, task, asdict(scoring))
+        side = opened.sizes["tokenizer"]["size"]
+        super().__init__(opened, runner, side, asdict(scoring), standardise=standardise, **options)
+        self._scoring = scoring
+
+    def score(self, windows: list[Window], learn: bool) -> Tensor:
+        network, rows, seeds = self.network, [], []
+        frames = self._scoring.frames(network)
+        for window, new in zip(windows, self.encoded(windows, network.vqgan), strict=True):
+            memory = window.episode.memory
+            tokens = np.vstack([*memory.get("tokens", ()), new.cpu().numpy()])
+            scored = np.arange(len(tokens))[-len(window.samples) :]
+            rows.append(tokens[window_steps(scored, frames, network.skip)])
+            seeds += [(window.episode.seed, sample.step) for sample in window.samples]
+            memory["tokens"] = tokens[max(0, len(tokens) - (frames - 1) * network.skip) :]
+        return self.runner.map(
+            lambda *batch: self._scoring(network, *batch), np.vstack(rows), seeds
+        )
