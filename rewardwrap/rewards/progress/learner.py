@@ -1,0 +1,65 @@
+"""What `progress` learns about one goal: a bounded sample of the agent's past, and a model."""
+
+import numpy as np
+
+from rewardwrap.rewards.progress.demos import Examples
+from rewardwrap.rewards.progress.ending import Judge
+from rewardwrap.rewards.progress.model import Model, fit
+from rewardwrap.scoring.reward import State
+
+_KEPT, _RECENT = 1000, 300  # The last rows follow the present, so a new exploit soon stops paying.
+_HORIZON = 1500  # The mean life of a recent row, in steps.
+_FIRST_FIT, _INTERVAL, _SLOWING = 16, 250, 50
+
+
+class Learner:
+    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come."""
+
+    def __init__(self, demos: Examples, motion: slice, seed: int) -> None:
+        self._demos, self._motion, self._seed = demos, motion, seed
+        self._past = np.zeros((_KEPT, demos.features.shape[1]), np.float32)
+        self._seen, self._due = 0, _FIRST_FIT
+        self._judge = Judge()
+        self.model = fit(demos, self._past[:0], motion)
+
+    def see(self, features: np.ndarray) -> None:
+        slot = self._slot()
+        if slot is not None:
+            self._past[slot] = features
+        self._seen += 1
+        if self._seen >= self._due:
+            self._due += min(self._seen, max(_INTERVAL, self._seen // _SLOWING))
+            self.model = fit(self._demos, self._past[: self._seen], self._motion)
+
+    def is_success(self, features: np.ndarray, learn: bool) -> bool:
+        """Whether an episode that terminated on this frame ended as the demos do."""
+        points = self.model.place(features), self.model.starts, self.model.ends
+        pose, starts, ends = (point[..., : self._motion.start] for point in points)
+        return self._judge.is_success(pose, starts, ends, learn)
+
+    def state(self, weights_only: bool) -> State:
+        state = {**self.model._asdict(), "endings": self._judge.counts}
+        if not weights_only:
+            state.update(past=self._past[: self._seen], counts=np.array([self._seen, self._due]))
+        return state
+
+    def check(self, state: State) -> None:
+        if state["centre"].shape != self.model.centre.shape:
+            raise ValueError("The saved state is for another size, shape of demo or encoder.")
+
+    def load_state(self, state: State) -> None:
+        self.model = Model(*(state[field] for field in Model._fields))
+        self._judge.counts = state["endings"]
+        if "past" in state:
+            self._seen, self._due = state["counts"].tolist()
+            self._past[: self._seen] = state["past"]
+
+    def _slot(self) -> int | None:
+        """The row that the next frame replaces. The draw follows from the count, so it resumes."""
+        if self._seen < _KEPT:
+            return self._seen
+        generator = np.random.default_rng([self._seed, self._seen])
+        ever, lately = generator.integers([self._seen + 1, _HORIZON]).tolist()
+        if ever < _KEPT - _RECENT:
+            return ever
+        return _KEPT - 1 - lately if lately < _RECENT else None

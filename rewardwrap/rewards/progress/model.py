@@ -1,0 +1,120 @@
+"""Two kernel ridge regressions, of the demos on their places and of the agent's past on 0.
+
+The sharp one falls to 0 wherever the agent has been, so it leads on to the next part of the demos
+and no halfway pose is worth keeping. Alone, it would also fall at the goal. The smooth one ignores
+what the agent did near the goal, so the goal keeps its value.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from rewardwrap.rewards.progress.demos import Examples
+
+_MOTION_SHARE = 0.15  # Of the squared distance between two typical frames, which is 1.
+_RIDGES = (0.1, 10.0)  # Here and below: for the sharp regression, then the smooth one.
+_BENDS, _SHARES = np.array([0.7, 1.5]), np.array([1.0, 0.8])
+_BACKWARDS_WEIGHT = 0.3
+_LATE = 0.8  # From this place on, a demo counts as at its goal.
+_NEAR_GOAL, _NEAR_START = 0.2, 0.4  # Squared distances.
+_HIGHEST_FLOOR = 0.3  # Of the goal's value. It matters where the goal is to stay at the start.
+
+
+class Model(NamedTuple):
+    """All that scoring needs. A frame's point is where `place` puts its features.
+
+    Attributes:
+        points, norms: The points that were fitted, (N, D), and their squared lengths.
+        weights: Of each point in each regression, (2, N).
+        tops: Each regression's value at the demos' goal, (2,).
+        starts, ends: The points of the demos' first and last frames.
+        floors: Each regression's value at each start, (2, S).
+    """
+
+    centre: np.ndarray
+    scale: np.ndarray
+    points: np.ndarray
+    norms: np.ndarray
+    weights: np.ndarray
+    tops: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    floors: np.ndarray
+
+    def place(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.centre) * self.scale
+
+    def value(self, features: np.ndarray) -> float:
+        """From 0 to 1. Standing still at a demo's start is worth 0, so any move is as good."""
+        point = self.place(features)
+        squares = np.maximum(self.norms + point @ point - 2 * (self.points @ point), 0)
+        at_start = np.exp(-np.square(self.starts - point).sum(1) / _NEAR_START)
+        floor = (self.floors * np.minimum(1, 1.3 * at_start)).max(1)
+        raw = np.vecdot(_kernels(squares), self.weights)
+        parts = _SHARES * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** _BENDS
+        return float(1 - (1 - parts).prod())
+
+
+def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
+    """Fits both regressions. `past` holds features of the agent's frames, and may be empty."""
+    pose, centre = slice(motion.start), demos.features.mean(0)
+    shown = np.concatenate([demos.features, demos.backwards]) - centre
+    past = past - centre
+    past[::2, motion] = 0  # Else, where the demos come to rest, any rest would look like progress.
+    offset = np.zeros_like(centre)
+    if len(past):
+        offset[pose] = _offset(past[:, pose], shown[: len(demos.features), pose])
+    points = np.concatenate([shown, past - offset])
+    scale = np.empty_like(centre)
+    for part, share in ((pose, 1 - _MOTION_SHARE), (motion, _MOTION_SHARE)):
+        scale[part] = np.sqrt(share / (2 * points[:, part].var(0).sum() + 1e-9))
+    points *= scale
+
+    count, late = len(demos.places), np.flatnonzero(demos.places > _LATE)
+    starts, ends = ((rim - centre) * scale for rim in (demos.starts, demos.ends))
+    goal = np.concatenate([ends, points[late]])
+    trust = np.ones((2, len(points)))
+    trust[:, count : len(shown)] = _BACKWARDS_WEIGHT
+    trust[1, count:] *= 1.001 - np.exp(-_squares(points[count:], goal).min(1) / _NEAR_GOAL)
+    labels = np.pad(demos.places, (0, len(points) - count))
+    grams = _kernels(_squares(points, points))
+    weights = np.array([_solve(grams[i], _RIDGES[i] / trust[i], labels) for i in range(2)])
+
+    def values(at: np.ndarray) -> np.ndarray:
+        return np.vecdot(_kernels(_squares(at, points)), weights[:, None])
+
+    tops = np.maximum(values(goal).mean(1), 1e-3)
+    floors = values(starts).clip(0, _HIGHEST_FLOOR * tops[:, None])
+    norms, ends = np.vecdot(points, points), ends[:: len(ends) // len(starts)]
+    return Model(centre + offset, scale, points, norms, weights, tops, starts, ends, floors)
+
+
+def _offset(past: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """How the agent's frames differ from the demos' at equal poses: shadows, gamma, a watermark.
+
+    Only frames that are each other's nearest are paired, so a pose that is held counts once.
+    """
+    offset = np.zeros(past.shape[1], np.float32)
+    for _ in range(2):
+        squares = _squares(past - offset, shown)
+        nearest = squares.argmin(1)
+        mutual = squares.argmin(0)[nearest] == np.arange(len(past))
+        offset = np.median(past[mutual] - shown[nearest[mutual]], axis=0)
+    return offset
+
+
+def _solve(gram: np.ndarray, ridges: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    gram[np.diag_indices_from(gram)] += ridges
+    factor = scipy.linalg.cho_factor(gram.T, lower=True, overwrite_a=True)
+    return scipy.linalg.cho_solve(factor, labels).astype(np.float32)
+
+
+def _kernels(squares: np.ndarray) -> np.ndarray:
+    """Laplacian and Gaussian, stacked. The cap keeps far points clear of slow denormals."""
+    return np.exp(-np.stack([np.sqrt(squares + 1e-4), squares]).clip(max=20))
+
+
+def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Squared distances between the rows of `a` and of `b`."""
+    return np.maximum(np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T), 0)

@@ -1,0 +1,94 @@
+"""What `progress` sees in a frame: a blurred pose, and which way things are moving."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rewardwrap.checks import Size
+
+# Grids, as the side of a square with as many cells.
+_BRIGHTNESS, _COLOUR, _FLOW, _MOTION = 24, 12, 42, 7
+_BLUR = 0.7  # In cells.
+_FAINT = 1.0  # A slope of fewer grey levels per cell is taken for noise.
+_SLOW = 0.3  # Flow saturates at about this many cells per step, so pace hardly shows.
+_WIDEST = 1024  # Longer embeddings are folded to this length.
+
+_YCBCR = np.float32([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
+
+
+class Look(NamedTuple):
+    """One frame: its pose (D,), and the small grey picture that motion is measured on."""
+
+    pose: np.ndarray
+    grey: np.ndarray
+
+
+class Sight:
+    """Turns frames of one size into features.
+
+    Args:
+        embed: Maps uint8 (B, H, W, 3) to poses (B, D), in place of the blurred picture.
+
+    Attributes:
+        motion: The part of the features that is motion. The pose comes before it.
+    """
+
+    def __init__(self, size: Size, embed: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
+        self._embed = embed
+        self._brightness, self._colour = _Pool(size, _BRIGHTNESS), _Pool(size, _COLOUR)
+        self._flow = _Pool(size, _FLOW)
+        self._motion = _Pool(self._flow.size, _MOTION)
+        self.motion = slice(-2 * self._motion.size[0] * self._motion.size[1], None)
+
+    def look(self, frames: Sequence[np.ndarray]) -> list[Look]:
+        looks = [self._plain(frame) for frame in frames]
+        if self._embed is None:
+            return looks
+        poses = _folded(self._embed(np.stack(frames)))
+        return [Look(pose, look.grey) for pose, look in zip(poses, looks, strict=True)]
+
+    def features(self, before: Look, now: Look, pace: float = 1.0) -> np.ndarray:
+        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) in (-1, 1)."""
+        slopes = np.stack(np.gradient(before.grey + now.grey)) / 2
+        flow = self._motion(slopes * (before.grey - now.grey))
+        flow /= self._motion(slopes * slopes) + _FAINT**2
+        return np.append(now.pose, np.tanh(flow * (pace / _SLOW)))
+
+    def _plain(self, frame: np.ndarray) -> Look:
+        planes = (_YCBCR @ frame.reshape(-1, 3).T.astype(np.float32)).reshape(3, *frame.shape[:2])
+        colour = self._colour(planes[1:]) * (_BRIGHTNESS / _COLOUR)  # Weighed by a cell's area.
+        return Look(np.append(self._brightness(planes[0]), colour), self._flow(planes[0]))
+
+
+def with_area(size: Size, side: float) -> Size:
+    """The shape with the proportions of `size` and the area of a square of `side`."""
+    scale = side / (size[0] * size[1]) ** 0.5
+    return max(2, round(size[0] * scale)), max(2, round(size[1] * scale))
+
+
+class _Pool:
+    """Gaussian averages of (..., H, W) on a grid of `side` squared cells, or one for each pixel."""
+
+    def __init__(self, size: Size, side: int) -> None:
+        self.size = with_area(size, min(side, (size[0] * size[1]) ** 0.5))
+        self._rows, self._columns = map(_gaussians, size, self.size)
+
+    def __call__(self, planes: np.ndarray) -> np.ndarray:
+        return self._rows @ planes @ self._columns.T
+
+
+def _gaussians(pixels: int, cells: int) -> np.ndarray:
+    gaps = ((np.arange(pixels) + 0.5) * cells / pixels - np.arange(cells)[:, None] - 0.5) / _BLUR
+    weights = np.where(np.abs(gaps) < 4, np.exp(-(gaps**2) / 2), 0)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def _folded(vectors: np.ndarray) -> np.ndarray:
+    """A count sketch: entries are summed with fixed random signs, which keeps distances."""
+    count, width = vectors.shape
+    if width <= _WIDEST:
+        return vectors
+    signs = np.random.RandomState(0).choice(np.float32([-1, 1]), width)  # Its stream never changes.
+    padded = np.pad(vectors * signs, ((0, 0), (0, -width % _WIDEST)))
+    return padded.reshape(count, -1, _WIDEST).sum(1)
