@@ -41,7 +41,8 @@ class Examples(NamedTuple):
 def read_examples(videos: list[Video], view: View, sight: Sight) -> Examples:
     if len(videos) > MAX_DEMOS:
         raise ValueError(f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five do.")
-    features, places, backwards, starts, ends = [], [], [], [], []
+    features: list[np.ndarray] = []
+    places, backwards, starts, ends = [], [], [], []
     each = math.ceil(_EXAMPLES / len(videos))
     strides, end_strides = itertools.cycle(_STRIDES), itertools.cycle(_STRIDES)
     for number, video in enumerate(videos):

@@ -2,12 +2,35 @@
 
 import numpy as np
 
-CERTAIN = 0.9
-"""A last frame with this nearness is a success whatever else is known."""
+from rewardwrap.rewards.progress.model import Model
 
-_LOOSEST, _USUAL, _MARGIN = 0.5, 0.8, 0.2
+_STRICT, _USUAL, _LOOSEST, _MARGIN = 0.9, 0.8, 0.5, 0.2  # Bars for `nearness`.
+_VALUED = 0.6  # What a last frame must also be worth, under the strict bar.
 _FAR = 0.7  # The squared distance from start to end at which a demo has gone somewhere.
 _FAILED, _RARE = 0.45, 0.05
+
+
+class Judge:
+    """Is strict once the env has shown that it can fail, by ending nearer a start than an end.
+
+    Attributes:
+        counts: Of all endings so far, and of those.
+    """
+
+    def __init__(self, pose: slice) -> None:
+        self._pose = pose
+        self.counts = np.zeros(2, np.int64)
+
+    def is_success(self, model: Model, features: np.ndarray, learn: bool) -> bool:
+        """Whether an episode that terminated with these features ended as the demos do."""
+        starts, ends = model.starts[:, self._pose], model.ends[:, self._pose]
+        near = nearness(model.place(features)[self._pose], starts, ends)
+        if learn:
+            self.counts = self.counts + np.array([1, near < _FAILED])
+        can_fail = self.counts[1] > _RARE * self.counts[0]
+        if can_fail or np.median(np.square(ends - starts).sum(1)) < _FAR:
+            return near > _STRICT and model.value(features) > _VALUED
+        return near > _bar(starts, ends)
 
 
 def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
@@ -16,27 +39,9 @@ def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
     return float(start / (start + end))
 
 
-def bar(starts: np.ndarray, ends: np.ndarray) -> float:
-    """The nearness that a success needs: lower where the demos end unlike each other."""
-    if np.median(np.square(ends - starts).sum(1)) < _FAR:
-        return CERTAIN
+def _bar(starts: np.ndarray, ends: np.ndarray) -> float:
+    """The less the demos end like each other, the less an episode need end like them."""
     if len(ends) == 1:
         return _USUAL
     worst = min(nearness(end, starts, np.delete(ends, i, 0)) for i, end in enumerate(ends[:20]))
     return float(np.clip(worst - _MARGIN, _LOOSEST, _USUAL))
-
-
-class Judge:
-    """Counts the endings that were nearer a start than an end. An env with those can fail."""
-
-    def __init__(self) -> None:
-        self.counts = np.zeros(2, np.int64)  # All endings, and those.
-
-    def is_success(
-        self, pose: np.ndarray, starts: np.ndarray, ends: np.ndarray, learn: bool
-    ) -> bool:
-        near = nearness(pose, starts, ends)
-        if learn:
-            self.counts = self.counts + np.array([1, near < _FAILED])
-        can_fail = self.counts[1] > _RARE * self.counts[0]
-        return near > (CERTAIN if can_fail else bar(starts, ends))

@@ -19,7 +19,7 @@ class Learner:
         self._demos, self._motion, self._seed = demos, motion, seed
         self._past = np.zeros((_KEPT, demos.features.shape[1]), np.float32)
         self._seen, self._due = 0, _FIRST_FIT
-        self._judge = Judge()
+        self._judge = Judge(slice(motion.start))
         self.model = fit(demos, self._past[:0], motion)
 
     def see(self, features: np.ndarray) -> None:
@@ -32,10 +32,7 @@ class Learner:
             self.model = fit(self._demos, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
-        """Whether an episode that terminated on this frame ended as the demos do."""
-        points = self.model.place(features), self.model.starts, self.model.ends
-        pose, starts, ends = (point[..., : self._motion.start] for point in points)
-        return self._judge.is_success(pose, starts, ends, learn)
+        return self._judge.is_success(self.model, features, learn)
 
     def state(self, weights_only: bool) -> State:
         state = {**self.model._asdict(), "endings": self._judge.counts}

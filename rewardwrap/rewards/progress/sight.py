@@ -14,7 +14,7 @@ _FAINT = 1.0  # A slope of fewer grey levels per cell is taken for noise.
 _SLOW = 0.3  # Flow saturates at about this many cells per step, so pace hardly shows.
 _WIDEST = 1024  # Longer embeddings are folded to this length.
 
-_YCBCR = np.float32([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
+_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 
 class Look(NamedTuple):
@@ -89,6 +89,6 @@ def _folded(vectors: np.ndarray) -> np.ndarray:
     count, width = vectors.shape
     if width <= _WIDEST:
         return vectors
-    signs = np.random.RandomState(0).choice(np.float32([-1, 1]), width)  # Its stream never changes.
-    padded = np.pad(vectors * signs, ((0, 0), (0, -width % _WIDEST)))
+    signs = np.random.RandomState(0).choice([-1, 1], width)  # Its stream never changes.
+    padded = np.pad(vectors * signs.astype(np.float32), ((0, 0), (0, -width % _WIDEST)))
     return padded.reshape(count, -1, _WIDEST).sum(1)
