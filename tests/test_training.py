@@ -1,8 +1,11 @@
 """The fitting loop, on a model that learns one number."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
+from scenes import FIXTURES
 
 from rewardwrap.training.episodes import Episodes
 from rewardwrap.training.loop import Settings, Task, split, train
@@ -113,3 +116,9 @@ def test_runs_of_rows_stay_inside_their_episodes(tmp_path):
     runs = episodes.at(chosen, starts[:, None] + np.arange(3))
     assert set(map(tuple, runs)) == {(0, 1, 2), (10, 11, 12), (11, 12, 13), (12, 13, 14)}
     assert isinstance(episodes.rows, np.memmap) and not list(tmp_path.iterdir())
+
+
+def test_an_unfinished_fit_of_version_1_goes_on(tmp_path):
+    shutil.copy(FIXTURES / "unfinished-fit-v1.safetensors", tmp_path / "old")
+    resumed = fitted(tmp_path / "old")
+    assert resumed.steps[0] == 7 and resumed.value.item() == pytest.approx(2, abs=0.1)

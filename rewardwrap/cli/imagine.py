@@ -1,6 +1,7 @@
 """`rewardwrap imagine`: shows what a prompt means to a GenRL model."""
 
 from pathlib import Path
+from typing import Any
 
 import tyro
 
@@ -30,7 +31,8 @@ def imagine(
     """
     if out.suffix.lower() != ".mp4" or out.expanduser().exists():
         raise ValueError(f"--out must name an .mp4 file that does not exist yet, got {out}.")
-    spec = parse_options(options, type="genrl", model=model, text=text, video=video, task=task)
-    reward: rewards.GenRL = rewards.build(spec)[0]  # type: ignore[name-defined]
+    spec = parse_options(options, type="genrl", model=model, video=video, task=task)
+    spec |= {} if text is None else {"text": text}
+    reward: Any = rewards.build(spec)[0]
     write_video(out, (resize(frame, (256, 256)) for frame in reward.imagine()), fps=8)
     print(f"Wrote {out}.")

@@ -11,6 +11,7 @@ from torch import nn
 
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.networks.checkpoints import Checkpoint
+from rewardwrap.networks.mixed import lower
 
 _loading = threading.Lock()
 
@@ -21,7 +22,15 @@ def frozen(build: Callable[..., nn.Module], placement: Placement, *arguments: Ha
     `build` must draw no random numbers, or loading would move the agent's seed.
     """
     with _loading:
-        return _frozen(build, *placement.resolve(), *arguments)
+        return _frozen(build, _cast, *placement.resolve(), *arguments)
+
+
+def frozen_mixed(
+    build: Callable[..., nn.Module], placement: Placement, *arguments: Hashable
+) -> Any:
+    """As `frozen`, for a model that runs under `networks.mixed.mixed`."""
+    with _loading:
+        return _frozen(build, lower, *placement.resolve(), *arguments)
 
 
 def from_checkpoint(
@@ -35,11 +44,19 @@ def _read_and_build(build: Callable[..., nn.Module], path: Path, *arguments: Any
     return build(Checkpoint.read(path), *arguments)
 
 
-@functools.cache
-def _frozen(
-    build: Callable[..., nn.Module], device: torch.device, dtype: torch.dtype, *arguments: Hashable
-) -> nn.Module:
-    model = build(*arguments)
+def _cast(model: nn.Module, dtype: torch.dtype) -> None:
     for parameter in model.parameters():  # Buffers, such as rotary frequencies, keep their bits.
         parameter.data = parameter.data.to(dtype)
+
+
+@functools.cache
+def _frozen(
+    build: Callable[..., nn.Module],
+    cast: Callable[[nn.Module, torch.dtype], None],
+    device: torch.device,
+    dtype: torch.dtype,
+    *arguments: Hashable,
+) -> nn.Module:
+    model = build(*arguments)
+    cast(model, dtype)
     return model.to(device).eval().requires_grad_(False)

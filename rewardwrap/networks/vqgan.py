@@ -1,6 +1,7 @@
 """The VQGAN of Diffusion Reward (arXiv 2312.14134), with the names of its checkpoints."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -44,10 +45,8 @@ class Tokenizer(nn.Module):
     ) -> None:
         super().__init__()
         shrink = patch * 2 ** (len(channels) - 1)
-        if size % shrink or any(width % 32 for width in channels):
-            raise ValueError(
-                f"size must be a multiple of {shrink} and channels of 32, got {size}, {channels}."
-            )
+        if size % shrink:
+            raise ValueError(f"With these levels, size must be a multiple of {shrink}, got {size}.")
         self.size, self.side, self.codes, self.code_width = size, size // shrink, codes, code_width
         layers: list[nn.Module] = [nn.Conv2d(3, channels[0], patch + 2, patch, padding=1)]
         for level, (before, width) in enumerate(itertools.pairwise(channels)):
@@ -115,7 +114,7 @@ def pixels_of(frames: Tensor) -> Tensor:
 class _Norm(nn.Sequential):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.gn = nn.GroupNorm(32, width, eps=1e-6)
+        self.gn = nn.GroupNorm(math.gcd(32, width), width, eps=1e-6)
 
 
 class _Residual(nn.Module):

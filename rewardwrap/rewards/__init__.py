@@ -77,7 +77,7 @@ def _from_spec(spec: Any) -> Reward:
         parameter.name
         for base in cls.__mro__[:-1]
         for parameter in list(inspect.signature(base.__init__).parameters.values())[1:]
-        if parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
     ]
     for key in arguments:
         choice(f"{kind} option", key, dict.fromkeys(accepted))

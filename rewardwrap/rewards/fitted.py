@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from rewardwrap.checks import whole
-from rewardwrap.encoders.loading import frozen
+from rewardwrap.encoders.loading import frozen_mixed
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.statistics import Statistics
 from rewardwrap.networks.checkpoints import Checkpoint
-from rewardwrap.networks.mixed import lower, mixed
+from rewardwrap.networks.mixed import mixed
 from rewardwrap.scoring.reward import Reward, Window
 from rewardwrap.training.models import describe_model, read_weights
 
@@ -80,7 +80,7 @@ class Model:
 
     def network(self, placement: Placement) -> Any:
         """Frozen, and to be run by a `Runner` with the same placement."""
-        return frozen(_lowered, replace(placement, precision="fp32"), self, placement.resolve()[1])
+        return frozen_mixed(Model.unfrozen, placement, self)
 
     def unfrozen(self) -> nn.Module:
         """A copy of its own, in fp32 on the CPU."""
@@ -90,12 +90,6 @@ class Model:
 
     def __hash__(self) -> int:
         return hash((self.path, self.stamp))
-
-
-def _lowered(model: Model, dtype: torch.dtype) -> nn.Module:
-    network = model.unfrozen()
-    lower(network, dtype)
-    return network
 
 
 class Fitted(Reward):

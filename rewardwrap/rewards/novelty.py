@@ -38,7 +38,7 @@ class Distillation(nn.Module):
         for layer in self.modules():
             if isinstance(layer, nn.Linear | nn.Conv2d):
                 nn.init.orthogonal_(layer.weight, math.sqrt(2), generator)
-                nn.init.zeros_(layer.bias)
+                nn.init.zeros_(layer.get_parameter("bias"))
 
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 (B, 64, 64, 3) to half the squared error, (B,)."""

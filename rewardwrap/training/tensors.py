@@ -22,7 +22,7 @@ def under(arrays: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, Tenso
 
 
 def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for index, moments in optimizer.state_dict()["state"].items():
         arrays |= as_arrays(moments, f"adam/{index}/")
     return arrays

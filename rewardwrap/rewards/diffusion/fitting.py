@@ -44,7 +44,7 @@ class Denoise(Predict):
 
     def __init__(self, net: nn.Module, tokens: Episodes, batch: int) -> None:
         super().__init__(copy.deepcopy(net).requires_grad_(False), tokens, batch)
-        self.learner = net
+        self.learner: Any = net
         self.register_buffer("squares", torch.zeros(self.net.levels))
         self.register_buffer("draws", torch.zeros(self.net.levels))
 

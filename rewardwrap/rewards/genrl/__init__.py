@@ -89,7 +89,7 @@ class GenRL(Fitted):
         self._targets: dict[str, Latents] = {}  # Filled in place, so that copies share it.
 
     def imagine(self, goal: str = "") -> np.ndarray:
-        """The target as uint8 frames (horizon, 64, 64, 3). `goal` names one of a dict of prompts."""
+        """The target as uint8 frames (horizon, 64, 64, 3). `goal` picks from a dict of prompts."""
         features = self._target(choice("goal", goal, self._prompts.by_name)).features
         with self.runner.running():
             pixels = self.network.autoencoder.decode(features)

@@ -98,8 +98,8 @@ class _FromRuns(Task):
 class Connect(_FromRuns):
     def __init__(self, latents: Episodes, embeddings: np.ndarray, recipe: Recipe) -> None:
         super().__init__(latents, embeddings, recipe)
-        sizes = (recipe.network[name] for name in ("variables", "classes", "hidden"))
-        self.net = Connector(*sizes, embedding=embeddings.shape[-1])
+        sizes = {name: recipe.network[name] for name in ("variables", "classes", "hidden")}
+        self.net = Connector(**sizes, embedding=embeddings.shape[-1])
         centre = embeddings.mean((0, 1))
         self.net.centre.copy_(torch.tensor(centre))
         self.net.spread.fill_(max(float((embeddings - centre).std()), 1e-4))

@@ -26,6 +26,7 @@ PROMPTS = {
     "humanoid-run": "a person sprinting",
     "humanoid-stand": "a person standing still and upright",
     "humanoid-walk": "a person walking forwards",
+    "humanoid_CMU-stand": "a person standing still and upright",
     "manipulator-bring_ball": "a robot arm carrying a ball",
     "pendulum-swingup": "a pendulum pointing straight up",
     "point_mass-easy": "a ball resting on a target in the middle",

@@ -41,7 +41,7 @@ class Predict(Task):
             m.weight for m in self.modules() if isinstance(m, nn.Linear) and m.weight.requires_grad
         ]
         rest = [p for p in self.parameters() if p.requires_grad and all(p is not w for w in layers)]
-        groups = [{"params": layers, "weight_decay": self.decay}, {"params": rest}]
+        groups: Any = [{"params": layers, "weight_decay": self.decay}, {"params": rest}]
         return torch.optim.AdamW(groups, betas=self.betas, weight_decay=0, fused=True)
 
     def windows(self, episodes: np.ndarray, random: np.random.Generator) -> Tensor:
