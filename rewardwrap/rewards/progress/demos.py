@@ -1,6 +1,5 @@
 """Demo videos as examples, each labelled with how far along its demo it is."""
 
-import itertools
 import math
 import os
 from collections.abc import Iterator
@@ -18,58 +17,79 @@ _EXAMPLES, _FRAMES = 500, 1000  # Examples from all demos, and frames read from 
 _STRIDES = (0.5, 1, 2, 4, 8)  # How many of a demo's frames an agent's step might last.
 _JITTER = 0.3  # Moves shorter than this part of a demo's whole reach are not progress.
 _LABEL_BY_PATH, _PICK_BY_PATH = 0.9, 0.4  # The rest is by time.
-_REVERSED = 4  # One example in this many is also shown backwards.
+_WRONG = 4  # One example in this many is also shown wrongly.
+_RESTING = 0.1  # Examples that are added of resting at the end, for each other one.
 
 
 class Examples(NamedTuple):
-    """Features (N, D) of the demos.
+    """Features (N, D) of demos.
 
     Attributes:
         places: How far along its demo each of `features` is, from 0 to 1.
-        backwards: Some of the same frames, played in reverse.
-        starts: The first frames, standing still.
-        ends: The last frames, at each pace.
+        wrong: Some of the same frames played backwards or, if the task is a motion, held still.
+        starts, ends: Each demo's first frame, standing still, and its last.
+        cyclic: For each demo, whether it shows a motion that repeats rather than a goal to reach.
     """
 
     features: np.ndarray
     places: np.ndarray
-    backwards: np.ndarray
+    wrong: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
+    cyclic: np.ndarray
 
 
 def read_examples(videos: list[Video], view: View, sight: Sight) -> Examples:
     if len(videos) > MAX_DEMOS:
         raise ValueError(f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five do.")
-    features: list[np.ndarray] = []
-    places, backwards, starts, ends = [], [], [], []
     each = math.ceil(_EXAMPLES / len(videos))
-    strides, end_strides = itertools.cycle(_STRIDES), itertools.cycle(_STRIDES)
-    for number, video in enumerate(videos):
-        looks = _looks(video, view, sight)
-        path, time = path_covered([look.pose for look in looks]), np.linspace(0, 1, len(looks))
-        marks = (np.arange(each) + (number + 0.5) / len(videos)) / each
-        for t in np.searchsorted(time + _PICK_BY_PATH * (path - time), marks):
-            stride = next(strides)
-            if len(features) % _REVERSED == 0:
-                backwards.append(_arriving(sight, looks[::-1], len(looks) - 1 - t, stride))
-            features.append(_arriving(sight, looks, t, stride))
-            places.append(time[t] + _LABEL_BY_PATH * (path[t] - time[t]))
-        starts.append(sight.features(looks[0], looks[0]))
-        for stride in itertools.islice(end_strides, min(each, len(_STRIDES))):
-            ends.append(_arriving(sight, looks, len(looks) - 1, stride))
-    return Examples(*map(np.array, (features, places, backwards, starts, ends)))
+    parts = [  # Each demo starts at another offset, so that many demos are not sampled alike.
+        _examples(_looks(video, view, sight), sight, each, (number + 0.5) / len(videos))
+        for number, video in enumerate(videos)
+    ]
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def path_covered(poses: list[np.ndarray]) -> np.ndarray:
+def _examples(looks: list[Look], sight: Sight, count: int, offset: float) -> Examples:
+    poses = np.array([look.pose for look in looks])
+    path, time, last = path_covered(poses), np.linspace(0, 1, len(looks)), len(looks) - 1
+    cyclic, picks = is_cyclic(poses, path), np.arange(count)
+    frames = np.searchsorted(time + _PICK_BY_PATH * (path - time), (picks + offset) / count)
+    strides = np.take(_STRIDES, picks + int(offset * len(_STRIDES)), mode="wrap")
+    shown = list(zip(frames, strides.tolist(), strict=True))
+    wrong = [_arriving(sight, looks[::-1], last - t, stride) for t, stride in shown[::_WRONG]]
+    if cyclic:
+        wrong += [_arriving(sight, looks, t, 0) for t in frames[::_WRONG]]
+    else:  # The video may stop on arrival, but an agent has to stay there.
+        shown += [(last, 0)] * math.ceil(count * _RESTING)
+    return Examples(
+        features=np.array([_arriving(sight, looks, t, stride) for t, stride in shown]),
+        places=(time + _LABEL_BY_PATH * (path - time))[[t for t, _ in shown]],
+        wrong=np.array(wrong),
+        starts=_arriving(sight, looks, 0, 0)[None],
+        ends=_arriving(sight, looks, last, 1)[None],
+        cyclic=np.array([cyclic]),
+    )
+
+
+def is_cyclic(poses: np.ndarray, path: np.ndarray) -> bool:
+    """Whether a demo is still moving in its last quarter, and ends on a pose it passed before."""
+    gap = np.linalg.norm(poses[path < 0.7] - poses[-1], axis=1).min()
+    return bool(path[len(path) * 3 // 4] < 0.9 and gap < 1.5 * _jitter(poses))
+
+
+def path_covered(poses: np.ndarray) -> np.ndarray:
     """The part of its whole path that a demo has covered at each frame. Pauses add nothing."""
-    least = _JITTER * np.linalg.norm(np.array(poses) - poses[0], axis=1).max()
-    covered = np.cumsum(list(_moves(poses, least)))
+    covered = np.cumsum(list(_moves(poses)))
     return covered / covered[-1] if covered[-1] else np.linspace(0, 1, len(poses))
 
 
-def _moves(poses: list[np.ndarray], least: float) -> Iterator[float]:
-    anchor = poses[0]
+def _jitter(poses: np.ndarray) -> float:
+    return float(_JITTER * np.linalg.norm(poses - poses[0], axis=1).max())
+
+
+def _moves(poses: np.ndarray) -> Iterator[float]:
+    anchor, least = poses[0], _jitter(poses)
     for pose in poses:
         distance = float(np.linalg.norm(pose - anchor))
         anchor = pose if distance > least else anchor

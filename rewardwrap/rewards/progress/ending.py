@@ -5,7 +5,7 @@ import numpy as np
 from rewardwrap.rewards.progress.model import Model
 
 _STRICT, _USUAL, _LOOSEST, _MARGIN = 0.9, 0.8, 0.5, 0.2  # Bars for `nearness`.
-_VALUED = 0.6  # What a last frame must also be worth, under the strict bar.
+_VALUED = 0.5  # What a last frame must also be worth.
 _FAR = 0.7  # The squared distance from start to end at which a demo has gone somewhere.
 _FAILED, _RARE = 0.45, 0.05
 
@@ -28,9 +28,8 @@ class Judge:
         if learn:
             self.counts = self.counts + np.array([1, near < _FAILED])
         can_fail = self.counts[1] > _RARE * self.counts[0]
-        if can_fail or np.median(np.square(ends - starts).sum(1)) < _FAR:
-            return near > _STRICT and model.value(features) > _VALUED
-        return near > _bar(starts, ends)
+        bar = _STRICT if can_fail else _bar(starts, ends)
+        return near > bar and model.value(features) > _VALUED
 
 
 def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
@@ -41,6 +40,8 @@ def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
 
 def _bar(starts: np.ndarray, ends: np.ndarray) -> float:
     """The less the demos end like each other, the less an episode need end like them."""
+    if np.median(np.square(ends - starts).sum(1)) < _FAR:
+        return _STRICT
     if len(ends) == 1:
         return _USUAL
     worst = min(nearness(end, starts, np.delete(ends, i, 0)) for i, end in enumerate(ends[:20]))

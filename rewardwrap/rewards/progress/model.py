@@ -12,10 +12,11 @@ import scipy.linalg
 
 from rewardwrap.rewards.progress.demos import Examples
 
-_MOTION_SHARE = 0.15  # Of the squared distance between two typical frames, which is 1.
+# Motion's part of the squared distance between two typical frames, which is 1.
+_MOTION_TO_A_GOAL, _MOTION_IN_A_CYCLE = 0.15, 0.35
 _RIDGES = (0.1, 10.0)  # Here and below: for the sharp regression, then the smooth one.
 _BENDS, _SHARES = np.array([0.7, 1.5]), np.array([1.0, 0.8])
-_BACKWARDS_WEIGHT = 0.3
+_TRUST_IN_WRONG = 0.3
 _LATE = 0.8  # From this place on, a demo counts as at its goal.
 _NEAR_GOAL, _NEAR_START = 0.2, 0.4  # Squared distances.
 _HIGHEST_FLOOR = 0.3  # Of the goal's value. It matters where the goal is to stay at the start.
@@ -59,7 +60,7 @@ class Model(NamedTuple):
 def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
     """Fits both regressions. `past` holds features of the agent's frames, and may be empty."""
     pose, centre = slice(motion.start), demos.features.mean(0)
-    shown = np.concatenate([demos.features, demos.backwards]) - centre
+    shown = np.concatenate([demos.features, demos.wrong]) - centre
     past = past - centre
     past[::2, motion] = 0  # Else, where the demos come to rest, any rest would look like progress.
     offset = np.zeros_like(centre)
@@ -67,7 +68,8 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
         offset[pose] = _offset(past[:, pose], shown[: len(demos.features), pose])
     points = np.concatenate([shown, past - offset])
     scale = np.empty_like(centre)
-    for part, share in ((pose, 1 - _MOTION_SHARE), (motion, _MOTION_SHARE)):
+    moving = _MOTION_IN_A_CYCLE if demos.cyclic.mean() > 0.5 else _MOTION_TO_A_GOAL
+    for part, share in ((pose, 1 - moving), (motion, moving)):
         scale[part] = np.sqrt(share / (2 * points[:, part].var(0).sum() + 1e-9))
     points *= scale
 
@@ -75,7 +77,7 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
     starts, ends = ((rim - centre) * scale for rim in (demos.starts, demos.ends))
     goal = np.concatenate([ends, points[late]])
     trust = np.ones((2, len(points)))
-    trust[:, count : len(shown)] = _BACKWARDS_WEIGHT
+    trust[:, count : len(shown)] = _TRUST_IN_WRONG
     trust[1, count:] *= 1.001 - np.exp(-_squares(points[count:], goal).min(1) / _NEAR_GOAL)
     labels = np.pad(demos.places, (0, len(points) - count))
     grams = _kernels(_squares(points, points))
@@ -86,7 +88,7 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
 
     tops = np.maximum(values(goal).mean(1), 1e-3)
     floors = values(starts).clip(0, _HIGHEST_FLOOR * tops[:, None])
-    norms, ends = np.vecdot(points, points), ends[:: len(ends) // len(starts)]
+    norms = np.vecdot(points, points)
     return Model(centre + offset, scale, points, norms, weights, tops, starts, ends, floors)
 
 
