@@ -19,7 +19,9 @@ _BENDS, _SHARES = np.array([0.7, 1.5]), np.array([1.0, 0.8])
 _TRUST_IN_WRONG = 0.3
 _LATE = 0.8  # From this place on, a demo counts as at its goal.
 _NEAR_GOAL, _NEAR_START = 0.2, 0.4  # Squared distances.
-_HIGHEST_FLOOR = 0.3  # Of the goal's value. It matters where the goal is to stay at the start.
+_PAIRS, _SAME_POSE = 15, 0.2
+# As parts of the goal's value. The cap matters where the goal is to stay at the start.
+_MARGIN, _HIGHEST_FLOOR = 0.02, 0.3
 
 
 class Model(NamedTuple):
@@ -87,7 +89,9 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
         return np.vecdot(_kernels(_squares(at, points)), weights[:, None])
 
     tops = np.maximum(values(goal).mean(1), 1e-3)
-    floors = values(starts).clip(0, _HIGHEST_FLOOR * tops[:, None])
+    floors = tops[:, None] * (values(starts) / tops[:, None] + _MARGIN).clip(
+        _MARGIN, _HIGHEST_FLOOR
+    )
     norms = np.vecdot(points, points)
     return Model(centre + offset, scale, points, norms, weights, tops, starts, ends, floors)
 
@@ -95,14 +99,20 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
 def _offset(past: np.ndarray, shown: np.ndarray) -> np.ndarray:
     """How the agent's frames differ from the demos' at equal poses: shadows, gamma, a watermark.
 
-    Only frames that are each other's nearest are paired, so a pose that is held counts once.
+    It is the median over the closest pairs of frames. No two pairs show the same pose on either
+    side, or a pose that the agent or a demo holds would itself be taken for a difference.
     """
     offset = np.zeros(past.shape[1], np.float32)
+    radii = [_SAME_POSE * 2 * side.var(0).sum() for side in (past, shown)]
     for _ in range(2):
         squares = _squares(past - offset, shown)
-        nearest = squares.argmin(1)
-        mutual = squares.argmin(0)[nearest] == np.arange(len(past))
-        offset = np.median(past[mutual] - shown[nearest[mutual]], axis=0)
+        gaps: list[np.ndarray] = []
+        while len(gaps) < _PAIRS and np.isfinite(squares.flat[closest := squares.argmin()]):
+            i, j = divmod(closest, len(shown))
+            gaps.append(past[i] - shown[j])
+            squares[np.square(past - past[i]).sum(1) <= radii[0]] = np.inf
+            squares[:, np.square(shown - shown[j]).sum(1) <= radii[1]] = np.inf
+        offset = np.median(gaps, axis=0)
     return offset
 
 

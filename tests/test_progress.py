@@ -1,0 +1,237 @@
+"""The default reward, on a dot that has to cross the picture."""
+
+import zipfile
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import rewardwrap as rw
+from rewardwrap.media.videos import write_video
+from rewardwrap.rewards.progress import ALIVE
+from rewardwrap.rewards.progress.demos import path_covered
+
+START, GOAL, PIT = (0.5, 0.15), (0.5, 0.85), (0.15, 0.5)
+
+
+def picture(place, side=32):
+    rows, columns = (np.mgrid[:side, :side] + 0.5) / side
+    dot = (0.12 - np.hypot(rows - place[0], columns - place[1])) * side
+    return (40 + dot.clip(0, 1)[..., None] * [200, 120, 0]).astype(np.uint8)
+
+
+def film(places, side=32):
+    return np.stack([picture(place, side) for place in places])
+
+
+def way(end, frames=21, start=START, rest=0):
+    return [*np.linspace(start, end, frames), *[end] * rest]
+
+
+class Dot(gym.Env):
+    """Follows the places that `reset` is given, and then ends."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+    observation_space = action_space = gym.spaces.Discrete(1)
+    render_mode = "rgb_array"
+
+    def reset(self, *, seed=None, options=None):
+        self.places, self.terminates = list(options["places"]), options["terminates"]
+        return 0, {}
+
+    def step(self, action):
+        del self.places[0]
+        over = len(self.places) == 1
+        return 0, 0.0, over and self.terminates, over and not self.terminates, {}
+
+    def render(self):
+        return picture(self.places[0])
+
+
+def make(demo=None, **options):
+    demo = film(way(GOAL)) if demo is None else demo
+    return rw.wrap(Dot(), reward={"type": "progress", "demo": demo, "size": 32, **options})
+
+
+def play(env, places, terminates=False, **options):
+    """The rewards, and what the ending added to the last."""
+    env.reset(options={"places": places, "terminates": terminates, **options})
+    steps = [env.step(0) for _ in places[1:]]
+    return np.array([step[1] for step in steps]), steps[-1][4]["reward/progress/ending"]
+
+
+def wander(seed, steps=150):
+    moves = np.random.default_rng(seed).normal(0, 0.04, (steps, 2))
+    return [START, *(START + moves.cumsum(0)).clip((0.1, 0.1), (0.9, 0.45))]
+
+
+def trained(env):
+    play(env, wander(0))
+    play(env, wander(1))
+    return env
+
+
+def test_places_follow_the_path_and_ignore_pauses_and_jitter():
+    poses = np.array([[0], [0], [4], [4.5], [4], [10], [10], [10]])
+    assert path_covered(poses).tolist() == [0, 0, 0.4, 0.4, 0.4, 1, 1, 1]
+    assert path_covered(np.zeros((3, 1))).tolist() == [0, 0.5, 1]
+
+
+@pytest.mark.parametrize("prepare", [lambda env: env, trained], ids=["fresh", "trained"])
+def test_it_rises_along_the_demo_and_nothing_pays_less_than_staying_at_the_start(prepare):
+    env = prepare(make())
+    rw.freeze(env)
+    along = play(env, way(GOAL))[0]
+    assert along[0] < 0.3 and along[-1] > 0.85 and (np.diff(along[::4]) > 0).all()
+    assert play(env, [START] * 4)[0].tolist() == [ALIVE] * 3
+    anywhere = play(env, np.random.default_rng(0).uniform(size=(60, 2)))[0]
+    assert anywhere.min() >= ALIVE and anywhere.max() <= 1
+
+
+def test_it_tells_a_motion_from_its_reverse_and_from_standing_still():
+    angles = np.linspace(0, 12 * np.pi, 120)
+    circles = 0.5 + 0.3 * np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    env = make(film(circles))
+    play(env, np.repeat(circles[:20], 8, axis=0))
+    rw.freeze(env)
+    forwards, backwards = (play(env, places)[0].mean() for places in (circles, circles[::-1]))
+    still = np.mean([play(env, [place] * 2)[0] for place in circles[:20]])
+    assert forwards > 1.5 * backwards and forwards > 1.5 * still
+
+
+def test_size_codec_pace_tint_and_idling_of_the_demos_hardly_show(tmp_path):
+    for number, (frames, rest) in enumerate([(12, 0), (90, 60), (45, 200)]):
+        tinted = film(way(GOAL, frames, rest=rest), side=90) + np.uint8([10, 5, 25])
+        write_video(tmp_path / f"{number}.mp4", tinted)
+    values = []
+    for env in (make(), make(tmp_path)):
+        play(trained(env), way(GOAL, rest=200))
+        values.append(play(env, way(GOAL, rest=5))[0])
+    assert np.corrcoef(values)[0, 1] > 0.95 and values[1][-1] > 0.7
+
+
+def test_a_pose_that_either_side_holds_is_not_taken_for_a_tint():
+    demos = [film(way(GOAL, start=start, rest=100)) + np.uint8(12) for start in (START, PIT)]
+    env = make(demos)
+    play(trained(env), way((0.8, 0.7), rest=300))
+    rw.freeze(env)
+    held, goal = (play(env, [place] * 2)[0][0] for place in ((0.8, 0.7), GOAL))
+    assert held < 0.2 and goal > 0.7
+
+
+def test_the_goal_keeps_its_value_while_a_halfway_pose_loses_it():
+    env = trained(make())
+    halfway = play(env, way((0.5, 0.5), rest=300))[0][20:]
+    goal = play(env, way(GOAL, rest=600))[0][20:]
+    assert halfway[-1] < halfway[0] / 2
+    assert goal.min() > 0.75
+
+
+@pytest.mark.parametrize(
+    ("on_termination", "end", "succeeds"),
+    [
+        ("auto", GOAL, True),
+        ("auto", PIT, False),
+        ("auto", (0.5, 0.5), False),
+        ("auto", START, False),
+        ("success", PIT, True),
+        ("failure", GOAL, False),
+    ],
+)
+def test_a_success_is_paid_for_ever_and_a_failure_is_not(on_termination, end, succeeds):
+    env = make(on_termination=on_termination, gamma=0.9)
+    rw.freeze(env)
+    cut, nothing = play(env, way(end))
+    ended, ending = play(env, way(end), terminates=True)
+    assert nothing == 0 and (ended[:-1] == cut[:-1]).all()
+    assert ended[-1] == pytest.approx(10 if succeeds else cut[-1])
+    assert ending == pytest.approx(ended[-1] - cut[-1])
+
+
+def test_an_env_that_can_fail_is_still_paid_for_success_however_often_it_comes():
+    env = make(film(way(GOAL, rest=30)))
+    for _ in range(15):
+        ends = [(0.6, 0.15), PIT, (0.52, 0.84)]
+        assert [play(env, way(end), True)[1] > 0 for end in ends] == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("id", "demo", "policy", "succeeds"),
+    [
+        ("CartPole-v1", "3.mp4", lambda seen: int(seen[2] + seen[0] > 0), False),
+        ("MountainCarContinuous-v0", "", lambda seen: np.sign(seen[1:]), True),
+    ],
+)
+def test_endings_of_real_envs_are_told_apart(id, demo, policy, succeeds):
+    demos = Path(__file__).parents[1] / "benchmarks" / "teaching" / "demos" / id / demo
+    with rw.make(id, reward=demos) as env:
+        for seed in range(3):
+            (seen, _), terminated = env.reset(seed=seed), False
+            while not terminated:
+                seen, _, terminated, _, info = env.step(policy(seen))
+            assert (info["reward/progress/ending"] > 90) == succeeds
+
+
+def test_it_resumes_exactly_and_every_changes_nothing(tmp_path):
+    env, resumed, batched = make(), make(), trained(make(every=7))
+    for each in (trained(env), batched):
+        play(each, wander(2, 720), terminates=True)
+    rw.save(env, tmp_path)
+    rw.load(resumed, tmp_path)
+    expected = play(env, wander(3, 300))[0]
+    assert play(resumed, wander(3, 300))[0].tolist() == expected.tolist()
+    assert play(batched, wander(3, 300))[0].sum() == pytest.approx(expected.sum(), abs=1e-9)
+    assert len(rw.terms(env)[0].state()["/past"]) == 1000
+
+
+def test_frozen_it_is_a_function_of_the_frames_alone():
+    env = trained(make())
+    rw.freeze(env)
+    first = play(env, way(GOAL), terminates=True)[0]
+    play(env, wander(5, 300), terminates=True)
+    assert play(env, way(GOAL), terminates=True)[0].tolist() == first.tolist()
+    assert rw.score(env, film(way(GOAL)), terminated=True) == pytest.approx(first)
+
+
+def test_a_state_of_format_1_pays_what_it_paid(tmp_path):
+    zipfile.ZipFile(Path(__file__).parent / "fixtures" / "progress-state-v1.zip").extractall(
+        tmp_path
+    )
+    env = make(film(way(PIT, 3)), size=8)  # All that it knows must come from the file.
+    rw.load(env, tmp_path)
+    assert rw.terms(env)[0].steps == 20
+    assert play(env, way(GOAL, 4))[0] == pytest.approx([0.246, 0.216, 0.415], abs=1e-3)
+    assert np.isfinite(play(env, wander(0, 40))[0]).all()
+
+
+def test_each_episode_can_choose_its_demos():
+    env = make({"east": film(way(GOAL)), "north": film(way(PIT))}, goal_key="to")
+    last = [play(env, way(GOAL, 6), to=to)[0][-1] for to in ("east", "north")]
+    assert last[0] > 0.85 and last[1] < 0.5
+
+
+@pytest.mark.parametrize("encoder", ["pixels", "dinov2"])
+def test_an_encoder_plugs_in(encoder):
+    values = play(trained(make(encoder=encoder, size=28, every=64)), way(GOAL))[0]
+    assert values[:3].mean() + 0.3 < values[-3:].mean()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"demo": film([GOAL])}, "has one frame"),
+        ({"demo": [film(way(GOAL, 2))] * 1001}, "up to 1000 demos"),
+        ({"gamma": 1}, "gamma must be"),
+        ({"on_termination": "sucess"}, "Did you mean 'success'"),
+    ],
+)
+def test_bad_arguments_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        make(**options)
+
+
+def test_a_state_for_another_size_is_refused(tmp_path):
+    rw.save(make(size=8), tmp_path)
+    with pytest.raises(ValueError, match="another size"):
+        rw.load(make(), tmp_path)
