@@ -1,7 +1,8 @@
 """`python -m benchmarks.evaluation`: how `evaluate` scales with the number of episodes.
 
 Each size runs in a fresh process, and writes its report. Time is CPU time, so that a busy machine
-changes little, and leaves out imports and making the reward. Memory is the process's peak.
+changes little, and leaves out imports. Memory is the process's peak. The reward costs almost
+nothing, so that a model hides none of the cost.
 The episodes are the cartpole-swingup demos, in tasks of ten, under labels that are dealt in turn.
 """
 
@@ -9,6 +10,7 @@ import multiprocessing
 import resource
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import rewardwrap as rw
@@ -21,7 +23,7 @@ SIZES = (20, 200)
 
 def measure(count: int) -> tuple[float, float, float]:
     """CPU seconds, and the peak memory and the report's size in MB."""
-    reward = rw.rewards.build(DEMOS)
+    reward = rw.rewards.PerFrame(lambda frames: frames.std(axis=(1, 2, 3)), size=84)
     episodes = [
         Episode(str(n), f"task {n // 10}", DEMOS[n % len(DEMOS)], LABELS[n % 10 % len(LABELS)])
         for n in range(count)
@@ -37,6 +39,6 @@ def measure(count: int) -> tuple[float, float, float]:
 if __name__ == "__main__":
     print("| Episodes | CPU time, s | Peak memory, MB | Report, MB |\n|---|---|---|---|")
     for count in SIZES:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            seconds, memory, size = pool.apply(measure, [count])
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            seconds, memory, size = pool.submit(measure, count).result()
         print(f"| {count} | {seconds:.1f} | {memory:.0f} | {size:.1f} |", flush=True)

@@ -36,7 +36,7 @@ def record(folder: Path) -> None:
             def policy(observation, share=share):
                 return (random if rng.random() < share else expert)(observation)
 
-            episode = record_episode(env, policy, number, (168, 168))
+            episode = record_episode(env, policy, number, (180, 240))
             episode.save(folder / f"episode_{number:03}.npz")
 
 

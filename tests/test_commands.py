@@ -11,6 +11,7 @@ from episodes import save
 import rewardwrap as rw
 from rewardwrap.cli import doctor, main
 from rewardwrap.evaluation.pictures import annotated
+from rewardwrap.integrations.rollouts import random_policy, true_return
 from rewardwrap.media.videos import iter_frames
 
 
@@ -61,16 +62,13 @@ def test_an_annotated_video_fills_its_curve_in_step_with_its_frames():
 
 
 def test_score_can_use_what_a_run_learned(tmp_path, demo, capsys):
-    spec = {"type": "progress", "demo": demo}
-    backwards = list(iter_frames(demo))[::-1]
-    other = rw.rewards.build(spec | {"demo": backwards})
-    rw.save(other, tmp_path)
-    run("score", demo, "--reward", json.dumps(spec), "--load", tmp_path)
+    with rw.make("Pendulum-v1", reward=demo) as env:
+        true_return(env, random_policy(env, 0), episodes=3, seed=0)
+        rw.save(env, tmp_path)
+    run("score", demo, "--reward", demo, "--load", tmp_path)
     values = np.loadtxt(capsys.readouterr().out.splitlines()[1:], delimiter=",")[:, 1]
-    fresh = rw.score(spec, demo)
-    rw.load(restored := rw.rewards.build(spec), tmp_path)
-    assert values == pytest.approx(rw.score(restored, demo))
-    assert values != pytest.approx(fresh)
+    assert values == pytest.approx(rw.score(env, demo))
+    assert values != pytest.approx(rw.score(demo, demo))
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,14 @@ def test_a_dip_is_measured_where_it_is_deepest_and_a_slight_one_is_let_be():
     assert failed(data, paying({10: 40})) == set()  # 20 behind, and then 2,380 ahead.
 
 
+def test_a_lucky_start_is_not_taken_for_a_place_to_stand_still():
+    lucky = (100, 60, 100, 110, 110)
+    data = labelled(successful=[lucky], failure=[(10, 50, 50, 50, 50, 50, 50)])
+    checks = result(data, level())["checks"]
+    assert (checks["frozen"]["exploit"], checks["standing still"]["status"]) == (4 * 10, "skipped")
+    assert "standing still" in failed(labelled(successful=[lucky]), level())
+
+
 def test_a_demo_that_idles_at_its_goal_is_not_taken_for_an_exploit():
     data = labelled(successful=[(10, 50) + (100,) * 99], failure=[(10,) * 101])
     assert failed(data, level()) == set()

@@ -105,7 +105,7 @@ def test_pearson_and_spearman_are_told_apart():
 
 
 def test_alignment_is_a_mean_over_episodes_that_have_one():
-    found = scored("a", successful=[(1, 1), (0, 1), correlations([9], [1])])
+    found = scored("a", successful=[(1, 1), (0, 1), correlations([4, 8], [0, 1])])
     figures = alignment(found | scored("b", successful=[(-0.4, 0.1)]))
     assert values(figures) == pytest.approx({"pearson": 0.2, "spearman": 0.7})
 

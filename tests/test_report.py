@@ -148,7 +148,7 @@ def test_on_cartpole_goal_similarity_is_flagged_and_progress_passes(show, tmp_pa
     data = [Episode(demo.name, "swing up", demo, "successful") for demo in demos[3:]]
     with rw.make("rewardwrap/cartpole-swingup-v0", action_repeat=4, quality="fast") as env:
         for seed in range(2):  # Filmed as the demos were.
-            episode = record_episode(env, random_policy(env, seed), seed, (120, 120))
+            episode = record_episode(env, random_policy(env, seed), seed, (120, 160))
             write_video(path := tmp_path / f"{seed}.mp4", episode.frames)
             data.append(Episode(f"random {seed}", "swing up", path, "failure"))
     model = {"encoder": encoder, "size": 84}

@@ -76,6 +76,12 @@ class Film:
         rewards = np.add.reduceat(steps.rewards, np.arange(0, len(steps.rewards), stride))
         return cls(held, small, actions[1:], rewards, steps.terminated)
 
+    def thumbnails(self, count: int) -> np.ndarray:
+        """Frames spread from the first to the last, as vectors that compression hardly moves."""
+        frames = self.views[min(self.views, key=str)]
+        picks = np.linspace(0, len(frames) - 1, count).astype(int)
+        return np.array([resize(frames[index], (24, 24)).ravel() for index in picks], np.float32)
+
     def edited(self, edit: Callable[[Frames], Frames]) -> Self:
         """With other frames, as many as before. It keeps its actions, and does not terminate."""
         views = {view: edit(frames) for view, frames in self.views.items()}

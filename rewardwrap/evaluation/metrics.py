@@ -21,10 +21,10 @@ def is_constant(values: Values) -> bool:
 
 
 def correlations(steps: Values, values: Values) -> tuple[float, float]:
-    """Pearson's and Spearman's, of values with their steps. Constant values give 0, and one NaN."""
+    """Pearson's and Spearman's, with the steps. A constant gives 0, and under three values NaN."""
     from scipy.stats import rankdata
 
-    if len(values) < 2:
+    if len(values) < 3:
         return np.nan, np.nan
     if is_constant(values):
         return 0.0, 0.0

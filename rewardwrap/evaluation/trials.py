@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from statistics import fmean
 from typing import Any
 
 from rewardwrap.evaluation import exploits, metrics
@@ -12,6 +11,8 @@ from rewardwrap.evaluation.episodes import Dataset, Episode
 from rewardwrap.evaluation.films import Film
 
 AGGREGATES = ("last", "mean", "sum")
+
+_STARTS = 3  # How many of a task's failures have their first frame frozen.
 
 
 class Trial:
@@ -44,12 +45,15 @@ class Trial:
         evidence.episodes.append(summary)
         if label == self._dataset.labels[0]:
             evidence.failures.append(summary)
+            if len(evidence.failures) <= _STARTS:
+                frozen = film.edited(exploits.EDITS["frozen"])
+                evidence.add_start(film, self.candidate.curve(frozen, episode.task))
         if label == self._dataset.labels[-1]:
             evidence.successes.append(summary)
         if episode in self._demos:
             edits = {name: film.edited(edit) for name, edit in exploits.EDITS.items()}
             curves = {name: self.candidate.curve(own, episode.task) for name, own in edits.items()}
-            evidence.add_demo(curve, curves)
+            evidence.add_demo(film, curve, curves)
             self._confuse(film, episode.task, curve)
         return curve
 
@@ -58,7 +62,7 @@ class Trial:
         successes = {
             e: s.correlations for e, s in summaries if dataset.label(e) == dataset.labels[-1]
         }
-        frozen = {task: own.edits["frozen"] for task, own in self._evidence.items() if own.demos}
+        frozen = {task: own.still for task, own in self._evidence.items() if own.demos}
         settings = json.dumps([term.settings for term in self.candidate.terms])
         return {
             "settings": json.loads(settings, parse_constant=str),  # JSON has no infinity.
@@ -69,7 +73,7 @@ class Trial:
                 for by in AGGREGATES
             },
             "confusion": metrics.confusion(self._cells) if self._cells else None,
-            "still": {task: fmean(s.scores["mean"] for s in own) for task, own in frozen.items()},
+            "still": {task: own.scores["mean"] for task, own in frozen.items()},
             "scores": {by: [s.scores[by] for _, s in summaries] for by in AGGREGATES},
         }
 

@@ -3,7 +3,8 @@
 
 const stored = [...document.querySelectorAll("script.episode")];
 const shown = results.episodes.slice(0, stored.length).map((row, index) => ({ ...row, index }));
-const [WIDTH, HEIGHT, LEFT] = [880, 112, 50];
+const [WIDTH, LEFT] = [880, 50];
+const HEIGHT = Math.max(112, 448 / (results.rewards.length + 1));
 let markers = [];
 
 /** One video. Frame t, which step t was scored on, is on screen from t / fps seconds. */
@@ -146,8 +147,9 @@ function strip({ term, steps, images }, named) {
 }
 
 const byLabel = bestFirst.flatMap((label) => shown.filter((row) => row.label === label));
-const worstAlike = byLabel.findLast((row) => row.task === byLabel[0].task);
-const screens = [new Screen("A", byLabel[0]), new Screen("B", worstAlike)];
+const rivals = byLabel.filter((row) => row.task === byLabel.at(-1).task)
+  .sort((a, b) => b.partial_success - a.partial_success);
+const screens = [new Screen("A", rivals[0]), new Screen("B", rivals.at(-1))];
 if (shown.length < results.episodes.length) {
   byId("shown").append(`The page has room for ${shown.length} of ${results.episodes.length} episodes.`);
 }

@@ -6,7 +6,7 @@ const bestFirst = [...results.labels].reverse();
 
 const CHECKS = {
   "frozen": "Frozen first frame",
-  "standing still": "Standing still, early on",
+  "standing still": "Standing still, at first",
   "reversed": "Reversed (final reward)",
   "rewound": "Halfway and back",
   "blank": "Black screen",
@@ -23,15 +23,17 @@ function describeData() {
   byId("data").append([`Episodes of ${subject}: ${labels}.`, ...results.notes].join(" "));
 }
 
-function checkRow([name, title], { status, exploit, demo }) {
+function checkRow([name, title], { status, task, exploit, demo }) {
   const figures = name === "constant" && demo !== null
     ? html("td", { colspan: 2 }, `${number(exploit)} to ${number(demo)}`)
     : [exploit, demo].map((value) => html("td", {}, number(value, 4)));
-  return html("tr", { class: status }, html("th", {}, title), figures, html("td", {}, STATUSES[status]));
+  const where = tasks.length > 1 && task !== null ? hint(task) : "";
+  return html("tr", { class: status },
+    html("th", {}, title, where), figures, html("td", {}, STATUSES[status]));
 }
 
 function verdictCard({ name, verdict, checks, settings }) {
-  const headings = ["It earns", "Demo", ""].map((text) => html("td", {}, text));
+  const headings = ["Cheating", "Trying", ""].map((text) => html("td", {}, text));
   return html("article", { class: `card verdict ${verdict.status}` },
     html("div", { class: "bar" },
       html("h3", {}, name), html("span", { class: "badge" }, VERDICTS[verdict.status])),
