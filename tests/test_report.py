@@ -129,7 +129,7 @@ def test_the_frames_shown_are_those_that_the_model_got(show):
     given = []
     clips = rw.rewards.PerClip(lambda clips: given.append(clips[0]) or [0], 4, frames=2, size=8)
     cropping = {"type": "similarity", "encoder": Cropping(), "image": frames[0]}
-    page = show([Episode("e", "t", frames, "failure")], clips, cropping)
+    page = show([Episode("e", "t", frames, "suboptimal")], clips, cropping)
     assert page.locator("#seen figcaption").all_text_contents()[:2] == ["step 6", "step 8"]
     np.testing.assert_array_equal(seen(page)[:2], given[-1])
     np.testing.assert_array_equal(seen(page)[-1], given[-1][-1, 2:6, 1:7])
