@@ -6,15 +6,20 @@ import numpy as np
 import pytest
 import torch
 from dm_control import suite
+from fakes import counted
 from scenes import MODELS, Where, marching, settings_for, spec_for, square
 
 import rewardwrap as rw
 from rewardwrap.cli import main
+from rewardwrap.media.images import View
 from rewardwrap.media.videos import iter_frames
 from rewardwrap.rewards import genrl
-from rewardwrap.rewards.genrl.clips import pick_runs
+from rewardwrap.rewards.genrl.clips import pick_runs, prompt_clips
+from rewardwrap.rewards.genrl.fitting import PRESETS, Reconstruct
 from rewardwrap.rewards.genrl.prompts import PROMPTS
 from rewardwrap.rewards.genrl.scores import Latents, causal, table
+from rewardwrap.training.episodes import Episodes
+from rewardwrap.training.loop import train
 
 KL = 0.9 * math.log(0.9 / 0.25) + 0.1 * math.log(0.1 / 0.75)
 
@@ -63,6 +68,16 @@ def test_each_stretch_is_aligned_by_itself(align, paid, monkeypatch):
     spec = spec_for("genrl", align=align, horizon=3)
     assert rw.score(spec, marching(6), per_step=True).tolist() == paid
     assert rw.score(spec, marching(6)).tolist() == [0] * 5 + [sum(paid)]
+
+
+def test_a_prompts_clips_move_at_the_videos_own_speed():
+    def clips(frames):
+        return prompt_clips(counted(frames - 1), View(), 4)[..., 0, 0, 0].tolist()
+
+    assert (clips(2), clips(7)) == ([[0, 0, 1, 1]], [[3, 4, 5, 6]])
+    assert clips(9) == [[0, 1, 2, 3], [5, 6, 7, 8]]
+    assert clips(74) == [list(range(start, start + 4)) for start in range(0, 71, 10)]
+    assert all(len(set(np.ravel(clips(n)))) == n // 4 * 4 for n in range(4, 36))
 
 
 def test_runs_fit_in_their_episodes_and_do_not_overlap():
@@ -119,3 +134,19 @@ def test_the_command_writes_what_a_prompt_means(tmp_path, monkeypatch):
     assert np.abs(written - expected).mean() < 5
     with pytest.raises(SystemExit, match="does not exist yet"):
         main(arguments)
+
+
+@pytest.mark.slow
+def test_the_latents_hold_a_small_object_in_a_still_scene(tmp_path):
+    frames = (
+        np.random.default_rng(0).integers(128, size=(1, 64, 64, 3), dtype=np.uint8).repeat(4, 0)
+    )
+    for index, frame in enumerate(frames):
+        frame[8 + 12 * index :][:2, 30:32] = 255
+    episodes, recipe = (
+        Episodes([frames], tmp_path),
+        PRESETS["small"].changed({"steps": 200, "batch": 8}),
+    )
+    network = train(lambda: Reconstruct(episodes, recipe), 1, recipe, tmp_path / "snapshot").net
+    rebuilt = network.decode(network.features(network(torch.tensor(frames))))
+    assert rebuilt[:, 8:56:12, 30].mean(2).argmax(1).tolist() == [0, 1, 2, 3]

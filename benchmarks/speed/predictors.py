@@ -69,9 +69,9 @@ def rows() -> Iterator[Row]:
     torch.set_num_threads(threads)
 
 
-def peak_megabytes(model: Path, skip_step: int) -> float:
-    """Of a whole new process, with Python, torch and the weights, that scores 256 steps at once."""
-    frames = np.random.default_rng(0).integers(256, size=(257, 64, 64, 3), dtype=np.uint8)
+def peak_megabytes(model: Path, skip_step: int, steps: int) -> float:
+    """Of a whole new process, with Python, torch and the weights, that scores `steps` at once."""
+    frames = np.random.default_rng(0).integers(256, size=(steps + 1, 64, 64, 3), dtype=np.uint8)
     options = {"skip_step": skip_step, "every": 256, "standardise": False, "device": "cpu"}
     rw.score(rw.rewards.Diffusion(model, **options), frames)
     return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1000
@@ -83,5 +83,7 @@ if __name__ == "__main__":
         path = layouts.write(
             Path(folder), "diffusion", sizes, layouts.random_weights("diffusion", sizes)
         )
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            print(f"skip_step=0, the most calls: {pool.apply(peak_megabytes, (path, 0)):.0f} MB")
+        for skip_step, steps in ((9, 256), (0, 32)):
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                peak = pool.apply(peak_megabytes, (path, skip_step, steps))
+            print(f"{skip_step=}, {steps} steps: {peak:.0f} MB", flush=True)

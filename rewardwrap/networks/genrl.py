@@ -28,14 +28,20 @@ class LatentModel(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    """It models how a frame differs from `background`, the mean frame of its data."""
+    """It models how a frame differs from `background`, the mean frame of its data.
+
+    The differences are in units of their deviation, `spread`. Without that, a small object in a
+    still scene is lost in the decoder's first errors, and the latents end up holding nothing.
+    """
 
     background: Tensor
+    spread: Tensor
 
     def __init__(self, channels: int, variables: int, classes: int, hidden: int) -> None:
         super().__init__()
         widths, features = [3, *(channels << level for level in range(4))], 32 * channels
         self.register_buffer("background", torch.zeros(SIDE, SIDE, 3))
+        self.register_buffer("spread", torch.ones(()))
         self.encoder = nn.Sequential()
         for before, width in itertools.pairwise(widths):
             self.encoder.extend([nn.Conv2d(before, width, 4, 2), _ChannelNorm(width), nn.SiLU()])
@@ -50,7 +56,7 @@ class Autoencoder(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         """uint8 (B, 64, 64, 3) to log-probabilities (B, variables, classes)."""
-        pixels = (frames / 255 - self.background).movedim(-1, 1)
+        pixels = ((frames / 255 - self.background) / self.spread).movedim(-1, 1)
         return self.posterior(self.encoder(pixels).flatten(1))
 
     def features(self, logs: Tensor) -> Tensor:
@@ -59,7 +65,7 @@ class Autoencoder(nn.Module):
 
     def decode(self, features: Tensor) -> Tensor:
         """To frames (B, 64, 64, 3) on a scale of 0 to 1, not clipped."""
-        return self.decoder(features).movedim(1, -1) + self.background
+        return self.decoder(features).movedim(1, -1).float() * self.spread + self.background
 
 
 class Connector(nn.Module):

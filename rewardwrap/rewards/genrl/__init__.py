@@ -11,9 +11,10 @@ from rewardwrap.checks import choice, flag, fraction, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import Videos, find_videos, read_video, spread
+from rewardwrap.media.videos import Videos, find_videos
 from rewardwrap.networks.genrl import SIDE, LatentModel
 from rewardwrap.rewards.fitted import Fitted, Model, Runner
+from rewardwrap.rewards.genrl.clips import prompt_clips
 from rewardwrap.rewards.genrl.prompts import PROMPTS, latents_of, target_of
 from rewardwrap.rewards.genrl.scores import SCORES, SPAN, Latents, causal, table
 from rewardwrap.rewards.goals import Goals, Texts, sentences
@@ -120,10 +121,9 @@ class GenRL(Fitted):
         return np.concatenate([best_start(part, span, self._discount)[1:] for part in stretches])
 
     def _read_clips(self, source: Videos) -> np.ndarray:
-        count = self.model.header["clip"]
-        view = self.encoder.view(View(), count)
-        videos = (read_video(video, view, count) for video in find_videos(source))
-        return np.array([frames[spread(len(frames), count)] for frames in videos])
+        length = self.model.header["clip"]
+        view = self.encoder.view(View(), length)
+        return np.concatenate([prompt_clips(video, view, length) for video in find_videos(source)])
 
     def _target(self, name: str) -> Latents:
         if name not in self._targets:

@@ -1,4 +1,4 @@
-"""Picks the runs of frames that the connector learns from, and embeds their clips once."""
+"""The clips that are embedded: those that the connector learns from, and those of a prompt."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,9 +11,22 @@ from tqdm import tqdm
 from rewardwrap.encoders import Encoder
 from rewardwrap.media.files import read_arrays, write_arrays
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import Video, read_frames
+from rewardwrap.media.videos import Video, count_frames, read_frames, spread
 
-_VERSION = 1
+_VERSION, _PROMPT_CLIPS = 1, 8
+
+
+def prompt_clips(video: Video, view: View, length: int) -> np.ndarray:
+    """Clips (N, length, H, W, 3) from all through a video. One that is too short is stretched.
+
+    Their frames are consecutive, as the connector knows no faster motion.
+    """
+    count = count_frames(video)
+    if count < length:
+        return read_frames(video, view)[None, spread(count, length)]
+    starts = spread(count - length + 1, min(count // length, _PROMPT_CLIPS))
+    frames = read_frames(video, view, (start + k for start in starts for k in range(length)))
+    return frames.reshape(-1, length, *frames.shape[1:])
 
 
 def pick_runs(lengths: np.ndarray, span: int, limit: int, seed: int) -> np.ndarray:

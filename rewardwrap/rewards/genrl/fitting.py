@@ -46,7 +46,7 @@ class GenRLRecipe(Recipe):
 PRESETS = {
     "small": GenRLRecipe(
         network={"channels": 16, "variables": 16, "classes": 16, "hidden": 256},
-        steps=1000,
+        steps=2000,
         runs=200,
         frames=16,
     ),
@@ -62,13 +62,14 @@ PRESETS = {
 
 
 class Reconstruct(Task):
-    max_norm = 1000
+    """A loss of 1 is what the background alone would get."""
 
     def __init__(self, frames: Episodes, recipe: Recipe) -> None:
         super().__init__()
         self.frames, self.batch, self.net = frames, recipe.batch, Autoencoder(**recipe.network)
         some = frames.rows[torch.randint(len(frames.rows), (_BACKGROUND_FRAMES,)).numpy()]
         self.net.background.copy_(torch.tensor(some.mean(0) / 255))
+        self.net.spread.fill_(max(some.var(0).mean() ** 0.5, 1) / 255)
 
     def loss(self, episodes: np.ndarray, random: np.random.Generator) -> Tensor:
         rows = self.frames.at(*self.frames.draw(episodes, self.batch, random))
@@ -76,7 +77,8 @@ class Reconstruct(Task):
         logs = self.net(frames)
         rebuilt = self.net.decode(self.net.project(sample(logs).flatten(1)))
         from_uniform = (logs.exp() * (logs + math.log(logs.shape[-1]))).sum()
-        return ((rebuilt - frames / 255).square().sum() + 0.1 * from_uniform) / self.batch
+        errors = (rebuilt - frames / 255) / self.net.spread
+        return (errors.square().sum() + from_uniform) / frames.numel()
 
 
 class _FromRuns(Task):
