@@ -149,6 +149,12 @@ def test_sb3_stores_the_executed_action(algorithm, space):
     assert (1 + 3 * stored if algorithm is SAC else stored) == pytest.approx(ran(inner), abs=1e-5)
 
 
+def test_sb3_refuses_to_store_an_action_in_other_units():
+    env = gym.wrappers.RescaleAction(rw.wrap(Counter(), action_prior=EXPLORING), -1.0, 1.0)
+    with pytest.raises(ValueError, match="inside rw"):
+        SAC("MlpPolicy", env, buffer_size=20, seed=0, device="cpu").learn(20, RewardCallback())
+
+
 def test_her_works_through_holds_and_is_refused_through_chunks():
     def relabel(kind):
         env = rw.wrap(Goal(Counter()), action_prior={"type": kind})

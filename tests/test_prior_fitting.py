@@ -87,8 +87,9 @@ def test_a_relabelled_recording_replays_through_the_env(tmp_path):
             options,
         ]
     )
-    settings = {"condition": ["state", "image"], "chunk": 3, "side": 16, "batch": 8}
-    out = fit(tmp_path / "data", tmp_path / "prior", steps=20, **settings)
+    settings = '{"condition": ["state", "image"], "chunk": 3, "side": 16, "batch": 8, "steps": 20}'
+    out = str(tmp_path / "prior")
+    main(["fit", "prior", str(tmp_path / "data"), "--out", out, "--options", settings])
     flow, file = Flow(out, latent="unbounded"), tmp_path / "data" / "episode_002.npz"
     env = rw.make("Pendulum-v1", action_prior=flow)
     env.reset(seed=2)

@@ -63,7 +63,7 @@ def ran(env):
     ],
 )
 def test_the_latent_spaces(adder, latent, bound, actions):
-    env = rw.wrap(Counter(), action_prior=adder(latent))
+    env = rw.wrap(Counter(), action_prior={**adder(latent), "margin": 0.05})
     assert env.action_space == spaces.Box(-bound, bound, (1,), np.float32)
     env.reset()
     infos = [env.step([z])[4] for z in (-9, 0, 0.5, 9)]
@@ -136,8 +136,10 @@ EXPECTED = [[1.5, 2.25, 1.5, 2.25, 1.5], [1.5, 2.25, 3.125, 1.5, 2.25]]
 @pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
 @pytest.mark.parametrize("reach", ["in reach", "out of reach"])
 def test_one_call_decodes_for_a_vector_env(adder, mode, reach, monkeypatch):
-    calls, run = [], network.run
-    monkeypatch.setattr(network, "run", lambda f, z, c: calls.append(len(z)) or run(f, z, c))
+    calls, run = [], network.Network.run
+    monkeypatch.setattr(
+        network.Network, "run", lambda _, f, z, c: calls.append(len(z)) or run(f, z, c)
+    )
     monkeypatch.setattr("rewardwrap.shells.vector.holds_envs", lambda _: reach == "in reach")
     inner = gym.vector.SyncVectorEnv(counters([2, 3]), autoreset_mode=mode)
     envs = rw.wrap(inner, action_prior=adder(**PAST, **STATE))
@@ -267,3 +269,16 @@ def test_a_bad_latent_raises_and_runs_nothing(adder, latent, message):
     with pytest.raises(ValueError, match=message):
         env.step(latent)
     assert ran(env) == []
+
+
+@pytest.mark.parametrize("kind", ["flow", "chunk", "hold", "ez_greedy"])
+def test_success_reaches_the_trainer_through_a_prior_a_context_and_a_reward(adder, kind):
+    class Winning(Counter):
+        def step(self, action):
+            return *super().step(action)[:4], {"success": self.t == 2}
+
+    prior, reward = adder() if kind == "flow" else kind, PerFrame(lambda frames: [0])
+    venv = make_vec_env(lambda: Winning(2), action_prior=prior, context="colors", reward=reward)
+    venv.reset()
+    steps = [venv.step(np.zeros((1, *venv.action_space.shape))) for _ in range(2)]
+    assert [infos[0]["is_success"] for *_, infos in steps] == [kind == "chunk", True]

@@ -127,6 +127,6 @@ def _read(video: Any, side: int, limit: int) -> list[np.ndarray]:
     return [larger[shift : shift + side, shift : shift + side] for shift in range(shifts)]
 
 
-@functools.lru_cache(64)
+@functools.lru_cache(16)
 def _read_file(path: Path, modified: int, side: int, limit: int) -> list[np.ndarray]:
     return _read(path, side, limit)

@@ -53,6 +53,9 @@ class Change:
         drift: Whether it moves on with each agent step. Otherwise it holds for the episode.
     """
 
+    strength = PRESETS["medium"]
+    drift = False
+
     def __init__(self, *, strength: float | str = "medium", drift: bool = False) -> None:
         if isinstance(strength, str):
             strength = PRESETS[choice("strength", strength, PRESETS)]

@@ -3,6 +3,7 @@
 import shutil
 from collections import deque
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -130,8 +131,17 @@ class RewardCallback(callbacks.BaseCallback):
         is_scaled = isinstance(self.model.action_space, gym.spaces.Box)
         for row, info in enumerate(infos):
             if info.get("off_policy"):
+                if self._explored != self.model.action_space:
+                    raise ValueError(
+                        f"ez_greedy acts in {self._explored}, but the agent in another space, so "
+                        "its actions cannot be stored. Put action wrappers inside rw.wrap."
+                    )
                 action = info["executed_action"]
                 stored[row] = self.model.policy.scale_action(action) if is_scaled else action
+
+    @cached_property
+    def _explored(self) -> Any:
+        return self.training_env.get_attr("explored_space", [0])[0]
 
     def _check_folder(self) -> None:
         for found in self._folder.glob("*_steps") if self._folder else ():

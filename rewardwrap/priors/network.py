@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import torch
@@ -68,6 +67,18 @@ class Network(nn.Module):
         """Of the actions in units of their standard deviation, (B,)."""
         return self.flow(self._context(conditions)).log_prob((actions - self.mean) / self.std)
 
+    def traced(self, rows: int) -> Callable[[Tensor, Tensor], Tensor]:
+        """Itself for exactly `rows`, as a graph: most of an eager call goes on Python objects."""
+        example = torch.zeros(rows, len(self.mean)), torch.zeros(rows, self.layout.width)
+        with warnings.catch_warnings(action="ignore"):  # Of shapes, which are fixed here.
+            return torch.jit.freeze(torch.jit.trace(self, example, check_trace=False))
+
+    @staticmethod
+    def run(function: Callable[..., Tensor], *arrays: np.ndarray) -> np.ndarray:
+        """Calls a network, its graph or one of its methods on float32 arrays."""
+        with torch.inference_mode(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+            return function(*map(torch.from_numpy, arrays)).numpy()
+
     def _context(self, conditions: Tensor) -> Tensor | None:
         if not self.layout.width:
             return None
@@ -94,16 +105,3 @@ def load(folder: PathLike) -> Network:
         network = Network(Layout(**header["layout"]), **header["network"])
     network.load_state_dict(read_weights(path))
     return network.eval().requires_grad_(False)
-
-
-def traced(network: Network, rows: int) -> Callable[[Tensor, Tensor], Tensor]:
-    """`network` for exactly `rows`, as a graph: most of an eager call goes on Python objects."""
-    example = torch.zeros(rows, len(network.mean)), torch.zeros(rows, network.layout.width)
-    with warnings.catch_warnings(action="ignore"):  # Of shapes, which are fixed here.
-        return torch.jit.freeze(torch.jit.trace(network, example, check_trace=False))
-
-
-def run(function: Callable[..., Tensor], *arrays: Any) -> np.ndarray:
-    """Calls a network on float32 arrays."""
-    with torch.inference_mode(), torch.jit.optimized_execution(False):
-        return function(*map(torch.from_numpy, arrays)).numpy()

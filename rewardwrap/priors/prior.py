@@ -20,7 +20,8 @@ class Flow:
     Args:
         model: Its folder.
         latent: The agent's action space: "quantile", "bounded", "gaussian", "scaled", "unbounded".
-        margin: For "quantile", the share of each tail that is out of the agent's reach.
+        margin: For "quantile", the share of each tail that is out of the agent's reach. The
+            published 0.05 hides rare actions, such as turning round.
         observe: Add the past actions that the flow is conditioned on to the observation.
     """
 
@@ -29,7 +30,7 @@ class Flow:
         model: PathLike,
         *,
         latent: str = "quantile",
-        margin: float = 0.05,
+        margin: float = 0.001,
         observe: bool = False,
     ) -> None:
         require("zuko", "priors")
@@ -39,8 +40,8 @@ class Flow:
         self.network = network.load(model)
         self.layout: Layout = self.network.layout
         self.size = len(self.network.mean)
-        self.spec = {"type": "flow", "model": os.fspath(model), "latent": latent}
-        self.spec |= {"margin": margin, "observe": observe}  # type: ignore[dict-item]
+        given = {"model": os.fspath(model), "latent": latent, "margin": margin, "observe": observe}
+        self.spec = {"type": "flow", **given}
 
     @property
     def per_env(self) -> dict[str, Any]:
@@ -53,11 +54,8 @@ class Flow:
 
     def encode(self, actions: Any, conditions: Any = None) -> np.ndarray:
         """Undoes `decode`. An action out of the agent's reach gets a latent outside the space."""
-        from rewardwrap.priors.network import run
-
-        return self.latents.from_normal(
-            run(self.network.encode, *self._checked(actions, conditions))
-        )
+        normal = self.network.run(self.network.encode, *self._checked(actions, conditions))
+        return self.latents.from_normal(normal)
 
     def examples(self, episode: Any) -> tuple[np.ndarray, np.ndarray]:
         """An episode's actions and conditions, for steps 0, chunk, 2 * chunk and so on.
@@ -86,9 +84,7 @@ class Flow:
 
     def decoder(self, space: Any, rows: int) -> Callable[[Any, np.ndarray], np.ndarray]:
         """A fast `decode` for exactly `rows` envs, which gives legal actions of the box `space`."""
-        from rewardwrap.priors.network import traced
-
-        graph = traced(self.network, rows)
+        graph = self.network.traced(rows)
 
         def decode(latents: Any, conditions: np.ndarray) -> np.ndarray:
             if (latents := np.asarray(latents, np.float32)).size != rows * self.size:
@@ -103,9 +99,7 @@ class Flow:
         return decode
 
     def _decode(self, function: Any, latents: np.ndarray, conditions: np.ndarray) -> np.ndarray:
-        from rewardwrap.priors.network import run
-
-        actions = run(function, self.latents.to_normal(latents), conditions)
+        actions = self.network.run(function, self.latents.to_normal(latents), conditions)
         if not np.isfinite(actions).all():
             cause = "observation" if np.isnan(conditions).any() else "latent"
             raise ValueError(

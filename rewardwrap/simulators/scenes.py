@@ -81,7 +81,7 @@ def read_alpha(size: Size, context: Any) -> np.ndarray:
     from OpenGL import GL
 
     height, width = size
-    rgba = np.empty((height, width, 4), np.uint8)
+    rgba: Any = np.empty((height, width, 4), np.uint8)
     resolved = context.offFBO_r if context.offSamples else context.offFBO
     GL.glBindFramebuffer(GL.GL_READ_FRAMEBUFFER, resolved)
     GL.glReadPixels(0, 0, width, height, GL.GL_RGBA, GL.GL_UNSIGNED_BYTE, rgba)

@@ -117,9 +117,10 @@ class Conditions(Wrapper):
         self.layout = Layout(**layout)
         if self.layout.image and self.layout.image_from == FRAMES:
             env = env if frames_of(env) else Frames(env)
-            self._frames: Any = frames_of(env)
+            frames: Any = frames_of(env)
             self._view = View(self.layout.size, sees_context=False)
-            self._frames.reserve(self._view)
+            frames.reserve(self._view)
+            self._frames: Frames = frames
         super().__init__(env, layout=layout, observe=observe)
         self._input = next(layer for layer in layers(env) if isinstance(layer, PriorInput))
         self._dice = Dice("flow")

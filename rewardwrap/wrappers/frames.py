@@ -86,7 +86,7 @@ class Frames(Wrapper):
         if self._rig and quality == "exact":
             self._quality = self._rig.quality  # Wrappers further in may have lowered it.
         self._check_camera(camera)
-        self.look = None if context is None else Look(context, self._rig)
+        self.look: Look | None = None if context is None else Look(context, self._rig)
         self._dice = Dice("context")
         self._shows_context, self._has_begun = True, False
         if self._rig:

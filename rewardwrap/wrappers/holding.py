@@ -106,15 +106,15 @@ class EzGreedy(_Holding):
             raise ValueError(f"mu must be above 1, got {mu!r}. The published value is 2.")
         self._mu, self._dice = mu, Dice("ez_greedy")
         self._is_random = choice("action", action, ("random", "own")) == "random"
-        self._space = copy.deepcopy(env.action_space)
-        self._space.seed()
-        if self._is_random and not is_bounded(self._space):
+        self.explored_space = copy.deepcopy(env.action_space)
+        self.explored_space.seed()
+        if self._is_random and not is_bounded(self.explored_space):
             raise ValueError(
-                f'A random action needs finite bounds, got {self._space}. Pass "action": "own".'
+                f'A random action needs finite bounds, got {env.action_space}. Use "action": "own".'
             )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._space.seed(int(self._dice.reset(seed).integers(2**63)))
+        self.explored_space.seed(int(self._dice.reset(seed).integers(2**63)))
         return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
@@ -128,4 +128,4 @@ class EzGreedy(_Holding):
             return action, 1
         self._replaced = self._is_random
         steps = min(int(self._dice.random.zipf(self._mu)), self._longest)
-        return self._space.sample() if self._is_random else action, steps
+        return self.explored_space.sample() if self._is_random else action, steps
