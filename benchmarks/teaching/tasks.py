@@ -1,0 +1,94 @@
+"""The tasks, the rewards that are compared on them, and the runs that make up the benchmark."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+from gymnasium.wrappers import TimeAwareObservation, TimeLimit
+
+import rewardwrap as rw
+from rewardwrap.media.videos import find_videos
+
+FOLDER = Path(__file__).parent
+
+
+class Task(NamedTuple):
+    """`steps` is twice the agent steps after which the true reward's learning curve is level."""
+
+    env: str
+    algorithm: str
+    repeat: int
+    steps: int
+    seeds: int = 3
+    listed: bool = True
+    held_out: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.env} ({self.algorithm})"
+
+    @property
+    def frames_per_step(self) -> int:
+        """In the demos."""
+        return 2 if self.repeat > 1 else 1
+
+    @property
+    def demos(self) -> Path:
+        return FOLDER / "demos" / self.env
+
+    def make(self, **options: Any) -> gym.Env:
+        id = f"rewardwrap/{self.env}-v0" if self.env.islower() else self.env
+        scale = self.algorithm == "SAC"
+        return rw.make(id, **{"action_repeat": self.repeat, "action_scale": scale, **options})
+
+
+TASKS = [
+    Task("Pendulum-v1", "SAC", 1, 12_000),
+    Task("cartpole-swingup", "SAC", 8, 14_000),
+    Task("MountainCarContinuous-v0", "SAC", 4, 10_000),
+    Task("CartPole-v1", "PPO", 1, 30_000),
+    Task("MountainCarContinuous-v0", "PPO", 4, 24_000),
+    Task("walker-stand", "SAC", 4, 30_000, seeds=1),
+    Task("walker-walk", "SAC", 4, 90_000, seeds=1),
+    Task("ball_in_cup-catch", "SAC", 4, 24_000, seeds=1, listed=False),
+    Task("Acrobot-v1", "PPO", 4, 20_000, seeds=1, listed=False),
+    Task("point_mass-easy", "SAC", 8, 28_000, seeds=1, listed=False),
+    Task("InvertedPendulum-v5", "SAC", 1, 22_000, seeds=1, listed=False, held_out=True),
+    Task("pendulum-swingup", "SAC", 8, 12_000, seeds=1, listed=False, held_out=True),
+]
+
+
+PEERS = {"ORCA": "orca", "TemporalOT": "temporal_ot"}
+
+
+def rewarded(task: Task, reward: str) -> gym.Env:
+    """The env that an agent trains in. No setting depends on the task's name."""
+    if reward == "true":
+        return task.make()
+    demos = find_videos(task.demos)
+    if reward in PEERS:
+        spec = {"type": "tracking", "demo": demos, "align": PEERS[reward], "size": 84}
+        spec |= {"every": 16} if reward == "ORCA" else {"stride": task.frames_per_step}
+    elif reward == "DINOv2":  # The goal is the last frame of each demo.
+        spec = {"type": "similarity", "image": demos, "size": 84, "every": 16}
+    else:
+        spec = {"progress": demos, "progress, one demo": demos[0]}[reward]
+    return observed(task, task.make(reward=spec, quality="draft"), reward)
+
+
+def observed(task: Task, env: gym.Env, reward: str) -> gym.Env:
+    """Tracking rewards depend on the time, so their agents are told it."""
+    if reward not in PEERS:
+        return env
+    limited = env if env.spec.max_episode_steps else TimeLimit(env, 1000 // task.repeat)
+    return TimeAwareObservation(limited, normalize_time=True)
+
+
+def runs() -> Iterator[tuple[Task, str, int]]:
+    """Every (task, reward, seed). The true reward comes first, as its agents make the demos."""
+    for reward in ("true", "progress"):
+        yield from ((task, reward, seed) for task in TASKS for seed in range(task.seeds))
+    yield from ((task, "progress, one demo", seed) for task in TASKS[:2] for seed in range(3))
+    yield from ((task, peer, 0) for task in TASKS[:3] for peer in PEERS)
+    yield from ((task, "DINOv2", 0) for task in TASKS if task.listed)
