@@ -80,11 +80,11 @@ class GenRL(Fitted):
         super().__init__(opened, runner, SIDE, scoring, standardise=standardise, **options)
         if (encoder := opened.header["encoder"] if encoder is None else encoder) is None:
             raise ValueError(f"{model} was fitted with an encoder object. Pass it as encoder=.")
-        self.encoder = encoders.load(encoder, device=device, precision=precision)
+        self._encoder = encoders.load(encoder, device=device, precision=precision)
         if video is not None:
             self._prompts: Goals[Any] = Goals(self, video, goal_key, self._read_clips)
         else:
-            self.encoder.reading_text()
+            self._encoder.reading_text()
             given, read = (text, sentences) if task is None else (task, _sentence_for)
             self._prompts = Goals(self, given, goal_key, read)
         self._targets: dict[str, Latents] = {}  # Filled in place, so that copies share it.
@@ -122,7 +122,7 @@ class GenRL(Fitted):
 
     def _read_clips(self, source: Videos) -> np.ndarray:
         length = self.model.header["clip"]
-        view = self.encoder.view(View(), length)
+        view = self._encoder.view(View(), length)
         return np.concatenate([prompt_clips(video, view, length) for video in find_videos(source)])
 
     def _target(self, name: str) -> Latents:
@@ -136,7 +136,7 @@ class GenRL(Fitted):
 
     def _embed(self, prompt: Any) -> Tensor:
         is_text = isinstance(prompt, list)
-        embeddings = self.encoder.embed_text(prompt) if is_text else self.encoder.embed(prompt)
+        embeddings = self._encoder.embed_text(prompt) if is_text else self._encoder.embed(prompt)
         if (width := self.model.sizes["embedding"]) != embeddings.shape[1]:
             raise ValueError(
                 f"The model was fitted on embeddings of width {width}, but this encoder gives "

@@ -104,6 +104,11 @@ class Tracking(Reward):
             self, demo, goal_key, lambda one: Demos(one, self.encoder, view, score, *sampling)
         )
 
+    @property
+    def accrues(self) -> bool:
+        """Whether its return grows with time. Transport moves one unit of mass in any episode."""
+        return "scale" not in self._settings
+
     def score(self, windows: list[Window], learn: bool) -> np.ndarray:
         frames = [self._new_frames(window) for window in windows]
         seen = self.encoder.embed(np.array([frame for own in frames for frame in own])[:, None])
