@@ -18,6 +18,8 @@ from golden import Golden
 import rewardwrap as rw
 from rewardwrap import encoders
 from rewardwrap.encoders import internvideo2, s3d
+from rewardwrap.evaluation.curves import Candidate
+from rewardwrap.evaluation.films import Film
 
 S3D, INTERN = Golden("s3d"), Golden("internvideo2")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "robot", "walks"]
@@ -100,6 +102,16 @@ def test_s3d_with_roboclips_range_and_crop(s3d_folder):
     ours = load("s3d", s3d_folder, pixel_range="0-255", centre=32).embed(bits)
     expected = load("s3d", s3d_folder).embed(255 * bits[:, :, 20:52, 34:66])
     assert ours.numpy() == pytest.approx(expected.numpy(), abs=1e-4)
+
+
+def test_the_report_shows_only_the_centre_that_s3d_sees(s3d_folder):
+    frames = np.random.default_rng(0).integers(256, size=(3, 48, 64, 3), dtype=np.uint8)
+    encoder = {"model": "s3d", "weights": s3d_folder, "centre": 32}
+    spec = {"type": "similarity", "encoder": encoder, "video": frames, "size": (48, 64)}
+    candidate = Candidate(spec, ["task"])
+    film = Film.read(frames, [candidate.terms[0].view], 1, preview=False)
+    _, shown = candidate.curve(film, "task").seen["similarity"][-1]
+    np.testing.assert_array_equal(shown, frames[-1, 8:40, 16:48])
 
 
 def test_roboclips_spec_pays_one_dot_product_at_the_end(root, s3d_folder):

@@ -17,6 +17,7 @@ from PIL import Image
 
 import rewardwrap as rw
 from rewardwrap import encoders
+from rewardwrap.evaluation import Episode, evaluate
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import read_video
 
@@ -153,6 +154,8 @@ def test_videoprism_equals_its_own_embeddings(tmp_path, swing):
     expected = F.cosine_similarity(output.video_embeds, output.text_embeds).item()
     reward = rw.rewards.Similarity(tmp_path, text="up down", every=2, precision="fp32")
     assert rw.score(reward, swing[[0, 0, 1]]) == pytest.approx([0, expected], abs=1e-5)
+    results = evaluate([Episode("e", "t", swing[[0, 0, 1]], "suboptimal")], reward)
+    assert results["rewards"]["similarity"]["scores"]["last"] == pytest.approx([expected], abs=1e-5)
 
 
 def test_a_folder_that_lacks_weights_is_refused(tmp_path):

@@ -130,6 +130,14 @@ def test_length_counts_only_where_episodes_terminate():
     assert "differ in length" in evaluate(data(False), level())["notes"][0]
 
 
+@pytest.mark.parametrize("align", ["ot", "temporal_ot"])
+def test_a_return_by_transport_is_not_scaled_by_length(align):
+    spec = {"type": "tracking", "demo": video(0, 1, 2, 3), "encoder": Dial(), "align": align}
+    data = labelled(successful=[(0, 1, 2, 3)], failure=[(0,) * 40])
+    check = evaluate(data, spec)["rewards"]["tracking"]["checks"]["failures"]
+    assert check["exploit"] == pytest.approx(rw.score(spec, video(*[0] * 40)).sum())
+
+
 def test_missing_kinds_of_episode_never_give_a_pass():
     for data, text in [
         (DATA[:1], "there is no failed episode"),

@@ -55,7 +55,7 @@ class VideoPrism(HubTextEncoder):
     padding = "max_length"
 
     def configure(self) -> None:
-        self.size = frame_size("image_size", self.vision.image_size)
+        self.size = self.inner = frame_size("image_size", self.vision.image_size)
         self.frames, self.patch = self.vision.num_frames, self.vision.tubelet_size[-1]
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -60,9 +60,13 @@ class S3D(Frozen):
         if seen[0] > size[0] or seen[1] > size[1]:
             raise ValueError(f"centre={seen} does not fit in frames of {size}. Raise size=.")
 
+    def centre(self, pixels: Tensor) -> Tensor:
+        """The part of (..., H, W) that the model sees."""
+        return pixels if self._centre is None else middle(pixels, self._centre)
+
     def forward(self, pixels: Tensor) -> Tensor:
         tower = from_checkpoint(s3d.video_tower, self.runtime.placement, self._path)
-        return tower(pixels if self._centre is None else middle(pixels, self._centre))
+        return tower(self.centre(pixels))
 
     @torch.no_grad()
     def embed_text(self, texts: Sequence[str]) -> Tensor:

@@ -84,7 +84,7 @@ class Candidate:
         self.terms = terms_of(_with_tasks(reward, tasks))
         self.name = unused_name(self.terms, taken)
         self.goal_keys = [key for term in self.terms for key in term.needs.reset_info]
-        self.accrues = any(_pay(term) == "score" for term in self.terms)
+        self.accrues = any(getattr(term, "accrues", _pay(term) == "score") for term in self.terms)
 
     def curve(self, film: Film, task: str) -> Curve:
         paid, scored, seen = 0.0, set(), {}
