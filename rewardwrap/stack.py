@@ -19,7 +19,7 @@ from rewardwrap.shells.batch import Batch
 from rewardwrap.shells.controls import engines
 from rewardwrap.shells.decoding import FlowPrior
 from rewardwrap.shells.single import LearnedReward
-from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
+from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv, layers
 from rewardwrap.wrappers.actions import ActionChunk, ActionRepeat, ActionScale
 from rewardwrap.wrappers.base import Env
 from rewardwrap.wrappers.capture import Needs
@@ -185,9 +185,17 @@ def _new_row(make_env: Callable[[], Any], wrap_row: Callable[[Env], Env]) -> Env
 
 def _refuse_second_reward(env: Any, options: Options, adds_reward: bool = False) -> None:
     unseen = {"action_repeat", "action_prior", "episode_length", "context"} & {*options.per_env}
-    if engines(env) and (unseen or adds_reward or options.reward is not None):
+    # A vector env that was wrapped in place has reporting rows, and its engine is outside it.
+    has_reward = engines(env) or any(isinstance(layer, Report) for layer in layers(env))
+    if has_reward and (unseen or adds_reward or options.reward is not None):
         raise ValueError(
             "This env has a learned reward already, which would not see a repeat, prior, length, "
             "context or reward added outside it. Give all the options in one call; reward= takes "
             "a list."
         )
+    for name, value in options.payment.items():
+        if value != getattr(Options, name) and any(value != getattr(e, name) for e in engines(env)):
+            raise ValueError(
+                f"This env has a learned reward already, which {name}={value!r} would not change. "
+                "Give it in the same call as reward=, or to gym.make for a registered id."
+            )

@@ -215,6 +215,10 @@ def test_misuse_is_refused():
         env.step([0])
     with pytest.raises(ValueError, match="in one call"):
         rw.wrap(env, action_repeat=2)
+    for option in ({"training": False}, {"env_weight": 1}, {"lag": 1}):
+        with pytest.raises(ValueError, match="would not change"):
+            rw.wrap(env, **option)
+        rw.wrap(rw.wrap(Counter(1), reward=PerFrame(Spy()), **option), frame_stack=2, **option)
     with pytest.raises(ValueError, match="different names"):
         rw.wrap(Counter(), reward=[PerFrame(Spy()), PerFrame(Spy())])
 

@@ -1,5 +1,6 @@
 """The default reward, on a dot that has to cross the picture."""
 
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -199,7 +200,8 @@ def test_a_state_of_format_1_pays_what_it_paid(tmp_path):
         tmp_path
     )
     env = make(film(way(PIT, 3)), size=8)  # All that it knows must come from the file.
-    rw.load(env, tmp_path)
+    with pytest.warns(UserWarning, match="other demos"):
+        rw.load(env, tmp_path)
     assert rw.terms(env)[0].steps == 20
     assert play(env, way(GOAL, 4))[0] == pytest.approx([0.246, 0.216, 0.415], abs=1e-3)
     assert np.isfinite(play(env, wander(0, 40))[0]).all()
@@ -221,6 +223,7 @@ def test_an_encoder_plugs_in(encoder):
     ("options", "message"),
     [
         ({"demo": film([GOAL])}, "has one frame"),
+        ({"demo": film([GOAL] * 9)}, "Nothing changes"),
         ({"demo": [film(way(GOAL, 2))] * 1001}, "up to 1000 demos"),
         ({"gamma": 1}, "gamma must be"),
         ({"on_termination": "sucess"}, "Did you mean 'success'"),
@@ -229,6 +232,18 @@ def test_an_encoder_plugs_in(encoder):
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         make(**options)
+
+
+@pytest.mark.parametrize("at", [0, 10, 21])
+def test_a_black_frame_in_a_demo_gets_a_warning(at):
+    with pytest.warns(UserWarning, match="black frames"):
+        make(np.insert(film(way(GOAL)), at, 0, axis=0))
+
+
+def test_clean_demos_and_their_own_state_get_no_warning():
+    demos = [film(way(GOAL)), film(way(PIT))]
+    with warnings.catch_warnings(action="error"):
+        rw.sync(trained(make(demos)), make(demos[::-1]))
 
 
 def test_a_state_for_another_size_is_refused(tmp_path):

@@ -257,6 +257,7 @@ def undeclared():
         (lambda: wrappers.DictInfoToList(gym.make_vec("Counter-v0")), {}, "wrap first"),
         (lambda: wrappers.FlattenObservation(gym.make_vec("Counter-v0")), {"pixels": 8}, "first"),
         (lambda: rw.make_vec("Counter-v0", reward=PerFrame(Spy())), {}, "in one call"),
+        (lambda: rw.make_vec("Counter-v0", reward=PerFrame(Spy())).unwrapped, {}, "in one call"),
     ],
 )
 def test_what_cannot_work_is_refused_when_wrapping(envs, options, message):

@@ -1,14 +1,15 @@
 """The default reward: how far along its demos the picture has come."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rewardwrap.checks import choice, finite, whole
-from rewardwrap.media.videos import Videos, find_videos, iter_frames
+from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
 from rewardwrap.rewards.goals import Goals
-from rewardwrap.rewards.progress.demos import read_examples
+from rewardwrap.rewards.progress.demos import Examples, read_examples
 from rewardwrap.rewards.progress.learner import Learner
 from rewardwrap.rewards.progress.sight import Sight, with_area
 from rewardwrap.scoring.reward import Reward, State, Window
@@ -17,6 +18,7 @@ ALIVE = 0.05
 """The least that a step pays, so that going on always beats failing."""
 
 _SIDE = 84
+_DARK = 0.2  # As a part of the usual frame's brightness.
 
 
 class Progress(Reward):
@@ -72,7 +74,7 @@ class Progress(Reward):
             self._sight = Sight(view.size or self._encoder.size, self._embed)
         self.declare(view=view, first_frame=True)
         self._learners = {
-            name: Learner(read_examples(videos, view, self._sight), self._sight.motion, seed)
+            name: Learner(self._examples(videos, encoder is None), self._sight.motion, seed)
             for name, videos in self._goals.by_name.items()
         }
 
@@ -118,6 +120,23 @@ class Progress(Reward):
             learner.check(by_goal[goal])
         for goal, learner in self._learners.items():
             learner.load_state(by_goal[goal])
+
+    def _examples(self, videos: list[Video], sees_pixels: bool) -> Examples:
+        demos = read_examples(videos, self.view, self._sight)
+        shown = np.concatenate([demos.features, demos.starts, demos.ends])
+        if (shown == shown[0]).all():
+            raise ValueError(
+                f"Nothing changes in the demos of {self.name!r}, so they show no progress. For a "
+                "goal picture, use {'type': 'similarity', 'image': ...}."
+            )
+        brightness = np.linalg.norm(shown[:, : self._sight.motion.start], axis=1)
+        if sees_pixels and brightness.min() < _DARK * np.percentile(brightness, 90):
+            warnings.warn(
+                f"A demo of {self.name!r} has black frames. Even one is taken for most of the "
+                "task, so the reward will be wrong. Cut them out, with any fade or title.",
+                stacklevel=3,
+            )
+        return demos
 
     def _is_success(self, learner: Learner, features: np.ndarray, learn: bool) -> bool:
         if self.on_termination == "auto":

@@ -1,5 +1,7 @@
 """What `progress` learns about one goal: a bounded sample of the agent's past, and a model."""
 
+import warnings
+
 import numpy as np
 
 from rewardwrap.rewards.progress.demos import Examples
@@ -10,6 +12,7 @@ from rewardwrap.scoring.reward import State
 _KEPT, _RECENT = 1000, 300  # The last rows follow the present, so a new exploit soon stops paying.
 _HORIZON = 1500  # The mean life of a recent row, in steps.
 _FIRST_FIT, _INTERVAL, _SLOWING = 16, 250, 50
+_SAME = 0.01  # A squared distance that another decoder or precision stays within.
 
 
 class Learner:
@@ -43,6 +46,13 @@ class Learner:
     def check(self, state: State) -> None:
         if state["centre"].shape != self.model.centre.shape:
             raise ValueError("The saved state is for another size, shape of demo or encoder.")
+        theirs, ours = state["ends"] - state["starts"], self._demos.ends - self._demos.starts
+        if len(theirs) != len(ours) or _gap(theirs, ours * state["scale"]) > _SAME:
+            warnings.warn(
+                "This state was learned from other demos. The reward will pay for those until it "
+                "next refits, and then for its own. Give both the same demos.",
+                stacklevel=2,
+            )
 
     def load_state(self, state: State) -> None:
         self.model = Model(*(state[field] for field in Model._fields))
@@ -60,3 +70,8 @@ class Learner:
         if ever < _KEPT - _RECENT:
             return ever
         return _KEPT - 1 - lately if lately < _RECENT else None
+
+
+def _gap(a: np.ndarray, b: np.ndarray) -> float:
+    """The squared distance between the mean rows, so the order of demos does not matter."""
+    return float(np.square(a.mean(0) - b.mean(0)).sum())
