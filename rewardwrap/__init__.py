@@ -6,6 +6,7 @@ from rewardwrap.options import Options
 from rewardwrap.registry import make, make_vec, register, register_suite
 from rewardwrap.shells.controls import disable, enable, freeze, load, save, sync, terms
 from rewardwrap.shells.decoding import FlowPrior
+from rewardwrap.shells.embedded import Embedded, VectorEmbedded
 from rewardwrap.shells.offline import fit_statistics, score
 from rewardwrap.shells.single import LearnedReward
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
@@ -23,6 +24,7 @@ __all__ = [
     "ActionHold",
     "ActionRepeat",
     "ActionScale",
+    "Embedded",
     "EpisodeLength",
     "EzGreedy",
     "FirstSeed",
@@ -36,6 +38,7 @@ __all__ = [
     "Pixels",
     "Recording",
     "ToDmEnv",
+    "VectorEmbedded",
     "context",
     "disable",
     "enable",

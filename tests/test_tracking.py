@@ -171,6 +171,7 @@ def test_a_demo_for_each_episode_is_embedded_once_and_only_if_used():
         ("orca", {"score": "dot"}, "needs a cost"),
         ("time", {"encoder": Level(frames=4)}, "single frames"),
         ("time", {"stride": 2, "demo_frames": 2}, "takes the place"),
+        ("orca", {"stride": 2}, "takes no stride"),
         ("time", {"goal_key": "task"}, "go together"),
         ("time", {}, "may have 3 frames"),
     ],

@@ -116,5 +116,8 @@ def _notes(rows: list[dict[str, Any]], available: int) -> list[str]:
     notes = [f"Sampled {len(rows)} of {available} episodes."] if len(rows) < available else []
     lengths = Counter(task for task, _ in {(row["task"], row["steps"]) for row in rows})
     if max(lengths.values()) > 1:
-        notes.append('Episodes differ in length, so "sum" can favour long failures.')
+        notes.append(
+            'Episodes differ in length, so "sum" can favour long failures. '
+            'Optimal transport is the exception: rank it by "sum" alone.'
+        )
     return notes

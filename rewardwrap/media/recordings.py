@@ -19,7 +19,7 @@ class Recording:
     Attributes:
         frames: uint8 (T + 1, H, W, 3), starting with the reset frame.
         observations: (T + 1, ...), or a dict of such arrays, nested keys joined by "/".
-        actions: (T, ...), as the agent gave them.
+        actions: (T, ...), as they were executed.
         rewards: The environment's own, (T,).
         terminated: Whether the task ended on the last step.
         truncated: Whether the last step was cut off.

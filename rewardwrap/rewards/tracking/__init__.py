@@ -174,8 +174,10 @@ def _settings(align: str, **given: tuple[Any, Any]) -> dict[str, Any]:
 
 
 def _sampling(align: str, stride: int, demo_frames: int | None) -> tuple[int, int | None]:
+    if align == "orca" and stride > 1:
+        raise ValueError('"orca" ignores pace, so it takes no stride. Use demo_frames to thin it.')
     if demo_frames is None:
-        return stride, _ORCA_FRAMES if align == "orca" and stride == 1 else None
+        return stride, _ORCA_FRAMES if align == "orca" else None
     if stride > 1 or whole("demo_frames", demo_frames) > MAX_FRAMES:
         raise ValueError(f"demo_frames may be up to {MAX_FRAMES}, and takes the place of stride.")
     return stride, int(demo_frames)
