@@ -6,12 +6,16 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    """Steps per second of ours and of a baseline, and the largest gap between their outputs."""
+    """Steps per second of ours and of a baseline, and the largest gap between their outputs.
+
+    `floor` is the steps per second of the physics, the rendering and the model alone.
+    """
 
     work: str
     ours: float
     baseline: float
     gap: float
+    floor: float | None = None
 
 
 def rates(steps: int, *runs: Callable[[], object], rounds: int = 3) -> list[float]:

@@ -8,11 +8,11 @@ from benchmarks import speed
 
 if __name__ == "__main__":
     found = [module.name for module in pkgutil.iter_modules(speed.__path__)]
-    print("| Work | Ours, steps/s | Baseline, steps/s | Ratio | Largest gap |")
-    print("|---|---|---|---|---|")
+    print("| Work | Ours, steps/s | Baseline, steps/s | Ratio | Of the floor | Largest gap |")
+    print("|---|---|---|---|---|---|")
     for name in sys.argv[1:] or [name for name in found if name != "__main__"]:
-        for work, ours, baseline, gap in importlib.import_module(f"{speed.__name__}.{name}").rows():
-            ratio = ours / baseline
-            print(
-                f"| {work} | {ours:,.0f} | {baseline:,.0f} | {ratio:.1f}x | {gap:.1g} |", flush=True
-            )
+        module = importlib.import_module(f"{speed.__name__}.{name}")
+        for work, ours, baseline, gap, floor in module.rows():
+            rates = f"{ours:,.0f} | {baseline:,.0f} | {ours / baseline:.1f}x"
+            near = f"{ours / floor:.0%}" if floor else ""
+            print(f"| {work} | {rates} | {near} | {gap:.1g} |", flush=True)
