@@ -18,7 +18,7 @@ FRAMES = COLOURS[:, None, None] * np.ones((32, 48, 1), np.uint8)
 def encode(path, frames, codec="libx264", pixels="yuv420p", options=None, prepare=None, **colour):
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream(codec, 10)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixels
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames[0].shape[:2], pixels
         if prepare:
             prepare(stream)
         for frame in frames:
@@ -89,7 +89,7 @@ def test_longer_sound_or_a_trimmed_start_is_not_taken_for_a_cut(tmp_path, name, 
     """Frames before time 0 are what trimming without re-encoding leaves in an mp4."""
     with av.open(str(tmp_path / name), "w") as container:
         sound, stream = container.add_stream("aac", 8000), container.add_stream("libx264", 10)
-        stream.height, stream.width = FRAMES.shape[1:3]
+        stream.cctx.height, stream.cctx.width = FRAMES.shape[1:3]
         for index, frame in enumerate(FRAMES.repeat(10, axis=0), start):
             picture = av.VideoFrame.from_ndarray(frame, "rgb24")
             picture.pts = index
@@ -200,3 +200,10 @@ def test_a_long_video_is_sampled_in_bounded_memory_from_first_to_last(tmp_path, 
     tracemalloc.stop()
     assert sampled[:, 0, 0, 0].astype(int) == pytest.approx(levels[::50], abs=3)
     assert peak < frames.size / 5
+
+
+def test_a_title_that_is_not_utf8_and_a_name_like_an_address_are_read(tmp_path, monkeypatch):
+    path = encode(tmp_path / "a.mkv", FRAMES, prepare=lambda s: s.metadata.update(title="cafe"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "run:%d.mkv").write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    assert colours("run:%d.mkv") == pytest.approx(COLOURS, abs=4)

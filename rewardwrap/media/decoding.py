@@ -122,7 +122,7 @@ def _streamed(stored: Any, key: str) -> Iterable[np.ndarray]:
 def _in_video(path: Path) -> Iterator[Picture]:
     import av
 
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(path) as container:
         video: Any = container.streams.best("video")
         if video is None or container.format.name == "tty":  # FFmpeg can draw a text file.
             raise ValueError("it holds no video.")

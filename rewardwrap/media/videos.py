@@ -91,11 +91,11 @@ def write_video(path: PathLike, frames: Iterable[np.ndarray], fps: float = 30) -
     frames = iter(frames)
     first = next(frames)
     height, width = first.shape[:2]
-    with replacing(path) as draft, av.open(str(draft.absolute()), "w") as container:
+    with replacing(path) as draft, av.open(draft, "w") as container:
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001))
-        stream.height, stream.width = height, width
+        stream.cctx.height, stream.cctx.width = height, width
         # Every player reads 4:2:0, but it cannot hold an odd side.
-        stream.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
+        stream.cctx.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
         for frame in itertools.chain([first], frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
