@@ -224,6 +224,7 @@ def test_an_encoder_plugs_in(encoder):
     [
         ({"demo": film([GOAL])}, "has one frame"),
         ({"demo": film([GOAL] * 9)}, "Nothing changes"),
+        ({"demo": [picture(GOAL), picture(GOAL) + 1]}, "Nothing changes"),
         ({"demo": [film(way(GOAL, 2))] * 1001}, "up to 1000 demos"),
         ({"gamma": 1}, "gamma must be"),
         ({"on_termination": "sucess"}, "Did you mean 'success'"),
@@ -232,12 +233,6 @@ def test_an_encoder_plugs_in(encoder):
 def test_bad_arguments_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         make(**options)
-
-
-@pytest.mark.parametrize("at", [0, 10, 21])
-def test_a_black_frame_in_a_demo_gets_a_warning(at):
-    with pytest.warns(UserWarning, match="black frames"):
-        make(np.insert(film(way(GOAL)), at, 0, axis=0))
 
 
 def test_clean_demos_and_their_own_state_get_no_warning():

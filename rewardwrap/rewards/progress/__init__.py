@@ -1,15 +1,16 @@
 """The default reward: how far along its demos the picture has come."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from rewardwrap.checks import choice, finite, whole
+from rewardwrap.media.images import resize
 from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.rewards.progress.demos import Examples, read_examples
+from rewardwrap.rewards.progress.footage import bars, without
 from rewardwrap.rewards.progress.learner import Learner
 from rewardwrap.rewards.progress.sight import Sight, with_area
 from rewardwrap.scoring.reward import Reward, State, Window
@@ -18,7 +19,6 @@ ALIVE = 0.05
 """The least that a step pays, so that going on always beats failing."""
 
 _SIDE = 84
-_DARK = 0.2  # As a part of the usual frame's brightness.
 
 
 class Progress(Reward):
@@ -74,22 +74,18 @@ class Progress(Reward):
             self._sight = Sight(view.size or self._encoder.size, self._embed)
         self.declare(view=view, first_frame=True)
         self._learners = {
-            name: Learner(self._examples(videos, encoder is None), self._sight.motion, seed)
+            name: Learner(self._examples(videos), self._sight.motion, seed)
             for name, videos in self._goals.by_name.items()
         }
 
     def score(self, windows: list[Window], learn: bool) -> list[float]:
-        beginning = [window.episode for window in windows if not window.episode.memory]
-        frames: list[Any] = [episode.first.frame for episode in beginning]
-        looks = iter(self._sight.look(frames + [f for window in windows for f in window.frames]))
-        for episode in beginning:
-            episode.memory["look"] = next(looks)
+        looks = iter(self._sight.look([f for window in windows for f in self._frames(window)]))
         values = []
         for window in windows:
-            learner, memory = (
-                self._learners[self._goals.name(window.episode)],
-                window.episode.memory,
-            )
+            learner = self._learners[self._goals.name(window.episode)]
+            memory = window.episode.memory
+            if "look" not in memory:
+                memory["look"] = next(looks)
             for _ in window.samples:
                 before, memory["look"] = memory["look"], next(looks)
                 features = self._sight.features(before, memory["look"])
@@ -121,22 +117,25 @@ class Progress(Reward):
         for goal, learner in self._learners.items():
             learner.load_state(by_goal[goal])
 
-    def _examples(self, videos: list[Video], sees_pixels: bool) -> Examples:
+    def _examples(self, videos: list[Video]) -> Examples:
         demos = read_examples(videos, self.view, self._sight)
-        shown = np.concatenate([demos.features, demos.starts, demos.ends])
-        if (shown == shown[0]).all():
+        if not demos.moves.any():
             raise ValueError(
                 f"Nothing changes in the demos of {self.name!r}, so they show no progress. For a "
                 "goal picture, use {'type': 'similarity', 'image': ...}."
             )
-        brightness = np.linalg.norm(shown[:, : self._sight.motion.start], axis=1)
-        if sees_pixels and brightness.min() < _DARK * np.percentile(brightness, 90):
-            warnings.warn(
-                f"A demo of {self.name!r} has black frames. Even one is taken for most of the "
-                "task, so the reward will be wrong. Cut them out, with any fade or title.",
-                stacklevel=3,
-            )
         return demos
+
+    def _frames(self, window: Window) -> list[np.ndarray]:
+        """An episode's first window begins with the reset's frame."""
+        episode = window.episode
+        frames: list[Any] = list(window.frames)
+        if not episode.memory:
+            frames.insert(0, episode.first.frame)
+            # Bars that were cut from the demos may be the env's own.
+            barred = self._learners[self._goals.name(episode)].demos.barred.any()
+            episode.memory["bars"] = bars(frames[0]) if barred else (0, 0)
+        return [resize(without(episode.memory["bars"], f), self.view.size) for f in frames]
 
     def _is_success(self, learner: Learner, features: np.ndarray, learn: bool) -> bool:
         if self.on_termination == "auto":

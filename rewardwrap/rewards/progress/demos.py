@@ -1,19 +1,19 @@
 """Demo videos as examples, each labelled with how far along its demo it is."""
 
 import math
-import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import Video, read_video
+from rewardwrap.media.videos import Video
+from rewardwrap.rewards.progress.footage import Footage, read_footage
 from rewardwrap.rewards.progress.sight import Look, Sight
 
 MAX_DEMOS = 1000
 
-_EXAMPLES, _FRAMES = 500, 1000  # Examples from all demos, and frames read from each.
+_EXAMPLES = 500  # From all demos together.
 _STRIDES = (0.5, 1, 2, 4, 8)  # How many of a demo's frames an agent's step might last.
 _JITTER = 0.3  # Moves shorter than this part of a demo's whole reach are not progress.
 _LABEL_BY_PATH, _PICK_BY_PATH = 0.9, 0.4  # The rest is by time.
@@ -29,6 +29,7 @@ class Examples(NamedTuple):
         wrong: Some of the same frames played backwards or, if the task is a motion, held still.
         starts, ends: Each demo's first frame, standing still, and its last.
         cyclic: For each demo, whether it shows a motion that repeats rather than a goal to reach.
+        moves, barred: For each demo, as in its `Footage`.
     """
 
     features: np.ndarray
@@ -37,6 +38,8 @@ class Examples(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
     cyclic: np.ndarray
+    moves: np.ndarray
+    barred: np.ndarray
 
 
 def read_examples(videos: list[Video], view: View, sight: Sight) -> Examples:
@@ -44,13 +47,14 @@ def read_examples(videos: list[Video], view: View, sight: Sight) -> Examples:
         raise ValueError(f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five do.")
     each = math.ceil(_EXAMPLES / len(videos))
     parts = [  # Each demo starts at another offset, so that many demos are not sampled alike.
-        _examples(_looks(video, view, sight), sight, each, (number + 0.5) / len(videos))
+        _examples(read_footage(video, view), sight, each, (number + 0.5) / len(videos))
         for number, video in enumerate(videos)
     ]
     return Examples(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _examples(looks: list[Look], sight: Sight, count: int, offset: float) -> Examples:
+def _examples(footage: Footage, sight: Sight, count: int, offset: float) -> Examples:
+    looks = sight.look(list(footage.frames))
     poses = np.array([look.pose for look in looks])
     path, time, last = path_covered(poses), np.linspace(0, 1, len(looks)), len(looks) - 1
     cyclic, picks = is_cyclic(poses, path), np.arange(count)
@@ -69,6 +73,8 @@ def _examples(looks: list[Look], sight: Sight, count: int, offset: float) -> Exa
         starts=_arriving(sight, looks, 0, 0)[None],
         ends=_arriving(sight, looks, last, 1)[None],
         cyclic=np.array([cyclic]),
+        moves=np.array([footage.moves]),
+        barred=np.array([footage.barred]),
     )
 
 
@@ -94,16 +100,6 @@ def _moves(poses: np.ndarray) -> Iterator[float]:
         distance = float(np.linalg.norm(pose - anchor))
         anchor = pose if distance > least else anchor
         yield distance if distance > least else 0.0
-
-
-def _looks(video: Video, view: View, sight: Sight) -> list[Look]:
-    frames = read_video(video, view, _FRAMES)
-    if len(frames) < 2:
-        raise ValueError(
-            f"{video if isinstance(video, str | os.PathLike) else 'The demo'} has one frame, and "
-            "progress needs a video. For a goal picture, use {'type': 'similarity', 'image': ...}."
-        )
-    return sight.look(list(frames))
 
 
 def _arriving(sight: Sight, looks: list[Look], t: int, stride: float) -> np.ndarray:

@@ -19,7 +19,7 @@ class Learner:
     """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come."""
 
     def __init__(self, demos: Examples, motion: slice, seed: int) -> None:
-        self._demos, self._motion, self._seed = demos, motion, seed
+        self.demos, self._motion, self._seed = demos, motion, seed
         self._past = np.zeros((_KEPT, demos.features.shape[1]), np.float32)
         self._seen, self._due = 0, _FIRST_FIT
         self._judge = Judge(slice(motion.start))
@@ -32,7 +32,7 @@ class Learner:
         self._seen += 1
         if self._seen >= self._due:
             self._due += min(self._seen, max(_INTERVAL, self._seen // _SLOWING))
-            self.model = fit(self._demos, self._past[: self._seen], self._motion)
+            self.model = fit(self.demos, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
         return self._judge.is_success(self.model, features, learn)
@@ -46,7 +46,7 @@ class Learner:
     def check(self, state: State) -> None:
         if state["centre"].shape != self.model.centre.shape:
             raise ValueError("The saved state is for another size, shape of demo or encoder.")
-        theirs, ours = state["ends"] - state["starts"], self._demos.ends - self._demos.starts
+        theirs, ours = state["ends"] - state["starts"], self.demos.ends - self.demos.starts
         if len(theirs) != len(ours) or _gap(theirs, ours * state["scale"]) > _SAME:
             warnings.warn(
                 "This state was learned from other demos. The reward will pay for those until it "
