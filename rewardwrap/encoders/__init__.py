@@ -1,6 +1,7 @@
 """Frames, clips and text to embeddings. Weights are loaded on first use, once in a process."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from rewardwrap.encoders.custom import Custom, Pixels
 from rewardwrap.encoders.images import Clip, Dino, Siglip
 from rewardwrap.encoders.internvideo2 import InternVideo2
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.remote import Remote
 from rewardwrap.encoders.s3d import S3D
 
 __all__ = ["Encoder", "EncoderLike", "load", "of_images"]
@@ -44,7 +46,7 @@ OTHERS = {"s3d": S3D, "internvideo2": InternVideo2, "cogvideox": CogVideoX, "pix
 def load(
     encoder: EncoderLike, *, device: str = "auto", precision: str = "auto", batch_size: int = 16
 ) -> Encoder:
-    """The encoder for a short name, a hub id, a folder, a torch module or a function.
+    """The encoder for a short name, a hub id, a folder, a server's address, a module or a function.
 
     To give it options, pass a dict with one of those as "model". An `Encoder` is returned as it is.
     """
@@ -72,10 +74,14 @@ def _family(model: Any) -> tuple[Any, ...]:
         return Custom, model
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
-            "An encoder is a name, a hub id, a folder, a torch module or a function, or a dict "
-            f'with one of those as "model", got {model!r}.'
+            "An encoder is a name, a hub id, a folder, an address, a torch module or a function, "
+            f'or a dict with one of those as "model", got {model!r}.'
         )
     source = os.path.expanduser(model)
+    if "://" in source:
+        return Remote, source
+    if re.fullmatch(r"[\w.-]+:\d+/?", source) and not os.path.isdir(source):
+        raise ValueError(f'Give the address of a server in full, as "http://{source}".')
     if source in OTHERS:
         return (OTHERS[source],)
     if source in SHORT_NAMES or not ("/" in source or os.path.isdir(source)):

@@ -2,13 +2,13 @@
 
 import io
 import json
-import urllib.parse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import choice, positive, require, whole
+from rewardwrap.checks import choice, whole
+from rewardwrap.connection import Connection
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.judged import Judged
 from rewardwrap.scoring.reward import Episode
@@ -17,7 +17,6 @@ _OUTPUTS = {
     "progress": ("outputs_progress", "progress_pred"),
     "success": ("outputs_success", "success_probs"),
 }
-_BUSY = (429, 502, 503, 504)
 _ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray.
 
 
@@ -53,14 +52,9 @@ class Robometer(Judged):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        require("urllib3", "robometer")
-        address = urllib.parse.urlsplit(str(url))
-        if address.scheme not in ("http", "https") or not address.hostname:
-            raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
-        self._url = f"{url.rstrip('/')}/evaluate_batch_npy"
+        self._connection = Connection(url, timeout, retries, "robometer")
         self._output = _OUTPUTS[choice("output", output, _OUTPUTS)]
         self._batch_size = whole("batch_size", batch_size)
-        self._timeout, self._retries = positive("timeout", timeout), whole("retries", retries, 0)
         self.look_at(whole("frames", frames, minimum=2), whole("every", every), window)
         self._texts = Goals(self, text, goal_key, sentences)
 
@@ -68,43 +62,16 @@ class Robometer(Judged):
         texts = [self._texts.of(episode) for episode in episodes]
         pairs = [(clip, text) for clip, own in zip(clips, texts, strict=True) for text in own]
         batches = (pairs[i : i + self._batch_size] for i in range(0, len(pairs), self._batch_size))
-        scores = np.concatenate(
-            [
-                self._read(self._post(_form(batch)), (len(batch), clips.shape[1]))
-                for batch in batches
-            ]
-        )
+        scores = np.concatenate([self._ask(batch) for batch in batches])
         counts = np.array([len(own) for own in texts])
         return np.add.reduceat(scores, counts.cumsum() - counts) / counts
 
-    def _post(self, form: dict[str, Any]) -> bytes:
-        urllib3 = require("urllib3", "robometer")
-        retry = urllib3.Retry(
-            self._retries,
-            allowed_methods=None,
-            status_forcelist=_BUSY,
-            backoff_factor=0.5,
-            backoff_max=10,
-            respect_retry_after_header=False,
-        )
-        try:
-            reply = urllib3.request(
-                "POST", self._url, fields=form, timeout=self._timeout, retries=retry, redirect=False
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise ConnectionError(
-                f"No answer from {self._url} in {self._retries + 1} tries: {error}. Check that the "
-                "server is up, or raise timeout= or retries=."
-            ) from error
-        if reply.status != 200:
-            raise ConnectionError(f"{self._url} answered {reply.status}: {reply.data[:300]!r}")
-        return reply.data
-
-    def _read(self, reply: bytes, shape: tuple[int, int]) -> np.ndarray:
-        section, key = self._output
+    def _ask(self, batch: Sequence[tuple[np.ndarray, str]]) -> np.ndarray:
+        reply = self._connection.request("POST", "evaluate_batch_npy", fields=_form(batch))
+        (section, key), shape = self._output, (len(batch), len(batch[0][0]))
         problem = ValueError(
-            f"{self._url} should give {section}.{key}: numbers from 0 to 1 for {shape[0]} clips of "
-            f"{shape[1]} frames. It gave {reply[:300]!r}"
+            f"{self._connection.url} should give {section}.{key}: numbers from 0 to 1 for "
+            f"{shape[0]} clips of {shape[1]} frames. It gave {reply[:300]!r}"
         )
         try:
             values = np.array(json.loads(reply)[section][key])

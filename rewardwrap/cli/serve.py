@@ -1,0 +1,42 @@
+"""`rewardwrap serve`: one encoder for many trainers."""
+
+import tyro
+
+from rewardwrap.checks import fraction, positive, whole
+from rewardwrap.cli.arguments import parse_spec
+
+
+def serve(
+    encoder: tyro.conf.Positional[str],
+    replicas: int = 1,
+    gpus: float | None = None,
+    precision: str = "auto",
+    batch_size: int = 64,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    max_request_mb: float = 64,
+    cluster: str | None = None,
+) -> None:
+    """Runs an encoder on Ray Serve. A reward takes the printed address as its encoder.
+
+    Args:
+        encoder: A short name, a hub id or a folder, or one with options as JSON or a .json file.
+        replicas: Copies of the model. One that dies is replaced.
+        gpus: For each replica, from 0 to 1. By default one, or a share if there are too few.
+        precision: "fp32", "bf16" or "fp16". "auto" is bf16 where the hardware has it.
+        batch_size: The most clips in one pass, from all clients together.
+        host: The address to listen on. Anyone who can reach it can use the encoder.
+        port: 0 picks a free one.
+        max_request_mb: A larger request is refused. Clients split their batches to fit.
+        cluster: The address of a Ray cluster to put the replicas on. By default, a Ray is started
+            that only this machine can reach.
+    """
+    from rewardwrap.integrations.serve.served import Served  # These bring in torch.
+    from rewardwrap.integrations.serve.server import run_server
+
+    if not 0 <= port < 2**16:
+        raise ValueError(f"port must be from 0 to 65535, got {port}.")
+    max_bytes = int(positive("max_request_mb", max_request_mb) * 1e6)
+    served = Served(parse_spec(encoder), precision, batch_size, max_bytes)
+    gpus = None if gpus is None else fraction("gpus", gpus)
+    run_server(served, host, port, whole("replicas", replicas), gpus, cluster)

@@ -1,0 +1,1 @@
+"""One encoder for many trainers: an HTTP front that checks requests, and replicas on Ray Serve."""

@@ -1,0 +1,51 @@
+"""Starts a Ray that only this machine can reach, or joins a cluster, and shares out its GPUs."""
+
+import contextlib
+import math
+import os
+import signal
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+from rewardwrap.checks import require
+
+
+@contextlib.contextmanager
+def connected(cluster: str | None) -> Iterator[Any]:
+    """The `ray` module, connected to `cluster` or else to a new Ray that ends with the block."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if cluster is None:
+        # Read on import, on Linux too. Otherwise Ray swaps 127.0.0.1 for an address that it finds
+        # by connecting to a public DNS server, and listens on every interface.
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    ray = require("ray", "serve")
+    try:
+        if cluster is None:
+            _start(ray)
+        else:
+            ray.init(cluster, logging_level="warning")
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own.
+        yield ray
+    finally:
+        ray.shutdown(wait_for_processes=True)
+
+
+def _start(ray: Any) -> None:
+    # Even with no dashboard and no usage statistics, Ray's API server asks the clouds' metadata
+    # addresses where it is. No option turns that off, and Serve does without the server.
+    with mock.patch("ray._private.node.Node.start_api_server"):
+        ray.init(
+            "local",
+            _node_ip_address="127.0.0.1",
+            include_dashboard=False,
+            resources={"TPU": 0},  # Ray would look a TPU up at such an address too.
+            logging_level="warning",
+        )
+
+
+def share(total: float, replicas: int) -> float:
+    """The most of `total` cores or GPUs that each replica can have. A fraction lies within one."""
+    if total >= replicas or not total:
+        return total // replicas
+    return 1000 // math.ceil(replicas / total) / 1000

@@ -1,0 +1,43 @@
+"""A copy of the model on Ray Serve. It keeps nothing from one request to the next."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import ray
+from ray import serve
+from ray._common.network_utils import build_address
+from ray.serve._private import replica
+
+from rewardwrap.encoders.remote import Description
+from rewardwrap.integrations.serve.jobs import Job, Outcome, run
+from rewardwrap.integrations.serve.served import Served
+
+
+def _rows(jobs: list[Job]) -> int:
+    return sum(len(job.rows) for job in jobs)
+
+
+def _keep_to_the_node_address() -> None:
+    """Serve opens a gRPC port in each replica on every interface, and has no option for it."""
+    add_port = replica.add_port_to_grpc_server
+    address = build_address(ray.util.get_node_ip_address(), 0)
+    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)
+
+
+class Replica:
+    """Requests that arrive during one pass share the next, so none waits for a batch to fill."""
+
+    def __init__(self, served: Served) -> None:
+        _keep_to_the_node_address()
+        self._encoder, self._thread = served.load(), ThreadPoolExecutor(1)
+        self._description = self._thread.submit(served.warm_up, self._encoder).result()
+        batched: Any = self.answer
+        batched.set_max_batch_size(served.batch_size)
+
+    async def describe(self) -> Description:
+        return self._description
+
+    @serve.batch(max_batch_size=1, batch_wait_timeout_s=0, batch_size_fn=_rows)  # type: ignore[untyped-decorator]
+    async def answer(self, jobs: list[Job]) -> list[Outcome]:
+        return await asyncio.wrap_future(self._thread.submit(run, self._encoder, jobs))
