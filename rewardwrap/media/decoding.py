@@ -130,7 +130,7 @@ def _in_video(path: Path) -> Iterator[Picture]:
         for packet in container.demux():
             if packet.pts is not None:
                 end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream.index == video.index:
+            if packet.stream_index == video.index:
                 for frame in packet.decode():
                     yield functools.partial(_upright, frame, video.sample_aspect_ratio or 1)
         # FFmpeg ends quietly where a file was cut off, which would make a wrong frame the goal.

@@ -36,7 +36,8 @@ def read_footage(video: Video, view: View) -> Footage:
         )
     frames = read_frames(video, view, picks)
     width = bars(frames.mean(0))
-    cells = np.float32([resize(without(width, f), _THUMBNAIL).reshape(-1, 3) for f in frames])
+    thumbnails = [resize(without(width, frame), _THUMBNAIL) for frame in frames]
+    cells = np.array(thumbnails, np.float32).reshape(len(frames), -1, 3)
     added = _titles_and_fades(cells)
     if added.any():
         message = f"{name} has frames that look like a title or a fade: {added.sum()} are left out."
