@@ -138,6 +138,16 @@ def test_a_return_by_transport_is_not_scaled_by_length(align):
     assert check["exploit"] == pytest.approx(rw.score(spec, video(*[0] * 40)).sum())
 
 
+@pytest.mark.parametrize("align", ["ot", "temporal_ot"])
+def test_a_long_failure_under_transport_does_not_outrank_a_short_success(align):
+    spec = {"type": "tracking", "demo": video(0, 1, 2, 3), "encoder": Dial(), "align": align}
+    data = labelled(successful=[(0, 1, 2, 2)], failure=[(0,) * 200])
+    results = evaluate(data, spec)
+    labels = [episode["label"] for episode in results["episodes"]]
+    scores = results["rewards"]["tracking"]["scores"]
+    assert [labels[np.argmax(scores[by])] for by in ("last", "mean")] == ["successful"] * 2
+
+
 def test_missing_kinds_of_episode_never_give_a_pass():
     for data, text in [
         (DATA[:1], "there is no failed episode"),

@@ -44,7 +44,7 @@ class Curve:
     """The steps that were scored, which for a clip reward are few, and their values.
 
     Attributes:
-        levels: How good it looks at each: what is paid or, if changes are paid, their running sum.
+        levels: How good it looks at each. For most rewards, that is what is paid.
         seen: For each term, some of the frames that its model was given, by step.
     """
 
@@ -103,8 +103,14 @@ class Candidate:
             seen[term.name] = [(s.step, _cut(term, s.frame)) for s in shown if s.frame is not None]
         at = np.array(sorted(scored))
         values = np.asarray(paid)[at - 1]
-        pays_changes = all(_pay(term) == "change" for term in self.terms)
-        return Curve(at, values, values.cumsum() if pays_changes else values, seen, film.terminated)
+        return Curve(at, values, self._levels(values), seen, film.terminated)
+
+    def _levels(self, values: np.ndarray) -> np.ndarray:
+        if all(_pay(term) == "change" for term in self.terms):
+            return values.cumsum()
+        # Transport shares out one return, so a longer episode has smaller values.
+        shared_out = not any(getattr(term, "accrues", True) for term in self.terms)
+        return values * len(values) if shared_out else values
 
 
 def unused_name(terms: list[Reward], taken: Collection[str]) -> str:

@@ -116,8 +116,5 @@ def _notes(rows: list[dict[str, Any]], available: int) -> list[str]:
     notes = [f"Sampled {len(rows)} of {available} episodes."] if len(rows) < available else []
     lengths = Counter(task for task, _ in {(row["task"], row["steps"]) for row in rows})
     if max(lengths.values()) > 1:
-        notes.append(
-            'Episodes differ in length, so "sum" can favour long failures. '
-            'Optimal transport is the exception: rank it by "sum" alone.'
-        )
+        notes.append('Episodes differ in length, so "sum" can rank by length, not by quality.')
     return notes
