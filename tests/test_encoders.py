@@ -17,6 +17,7 @@ from PIL import Image
 
 import rewardwrap as rw
 from rewardwrap import encoders
+from rewardwrap.encoders import placement
 from rewardwrap.evaluation import Episode, evaluate
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import read_video
@@ -92,10 +93,15 @@ def test_loading_draws_no_random_numbers_and_happens_once():
 
 def test_an_explicit_device_and_precision_survive_pickling():
     reward = rw.rewards.Similarity(image=video(0)[0], device="meta", precision="bf16")
-    (pixels,) = pickle.loads(pickle.dumps(reward)).encoder.batches(
-        np.zeros((1, 1, 14, 14, 3), "u1")
-    )
-    assert (pixels.device.type, pixels.dtype) == ("meta", torch.bfloat16)
+    encoder = pickle.loads(pickle.dumps(reward)).encoder
+    pixels = encoder.pixels(torch.zeros(1, 1, 14, 14, 3, dtype=torch.uint8))
+    assert (encoder.runtime.device.type, pixels.dtype) == ("meta", torch.bfloat16)
+
+
+def test_bf16_is_the_default_for_dinos_patches_but_not_its_class_token(monkeypatch):
+    monkeypatch.setattr(placement, "has_native_bf16", lambda _: True)
+    both = [encoders.load({"model": "dinov2", "tokens": name}) for name in ("patches", "class")]
+    assert [one.runtime.placement.resolve()[1] for one in both] == [torch.bfloat16, torch.float32]
 
 
 def test_dinov3_leaves_its_registers_out_of_the_patches(tmp_path, swing):

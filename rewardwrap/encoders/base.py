@@ -1,18 +1,24 @@
 """What a reward asks of an encoder, and the steps that all frozen models share."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from rewardwrap.checks import Size
+from rewardwrap.checks import Size, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.images import View
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+Prepare = Callable[[np.ndarray], np.ndarray]
 
 
 class Encoder:
@@ -64,12 +70,43 @@ def middle(pixels: Tensor, size: Size) -> Tensor:
     return pixels[..., top : top + size[0], left : left + size[1]]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Runtime:
-    """Where a model runs, and the most clips in one pass."""
+    """Where a model runs, and the most rows in one pass. Running out of GPU memory halves that."""
 
     placement: Placement
     batch_size: int
+
+    def __post_init__(self) -> None:
+        self.batch_size = whole("batch_size", self.batch_size)
+
+    @property
+    def device(self) -> torch.device:
+        return self.placement.resolve()[0]
+
+    def exact_by_default(self) -> Self:
+        """The same, but in fp32 unless a precision was chosen."""
+        if self.placement.precision != "auto":
+            return self
+        return replace(self, placement=replace(self.placement, precision="fp32"))
+
+    @torch.no_grad()
+    def map(
+        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare = np.asarray
+    ) -> Tensor:
+        """Gives `function` the same rows of each array, as tensors, and joins what it returns."""
+        results, device, start = [], self.device, 0
+        while count := min(self.batch_size, len(arrays[0]) - start):
+            batch = (prepare(np.asarray(array[start : start + count])) for array in arrays)
+            try:
+                results.append(function(*(upload(rows, device) for rows in batch)))
+                start += count
+            except torch.OutOfMemoryError:
+                if count == 1:
+                    raise
+                self.batch_size = count // 2
+                warnings.warn(f"Out of memory, so batch_size is now {count // 2}.", stacklevel=2)
+        return torch.cat(results)
 
 
 class Frozen(Encoder):
@@ -78,11 +115,13 @@ class Frozen(Encoder):
     Attributes:
         mean, std: Of the pixels that the model expects, on a scale of 0 to 1.
         patch: What a side must be a multiple of, for no pixel to go unseen.
+        resize: Whether frames of another size are brought to `size` on the device.
     """
 
     mean: Sequence[float] = (0.0,)
     std: Sequence[float] = (1.0,)
     patch: int = 1
+    resize: bool = False
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -91,34 +130,46 @@ class Frozen(Encoder):
         """(B, T, 3, H, W) or, for a model of images, (B, 3, H, W), to (B, ...)."""
         raise NotImplementedError
 
-    @torch.no_grad()
     def embed(self, clips: np.ndarray) -> Tensor:
         if self.frames > 1:
-            return self._run(clips)
-        images = self._run(clips.reshape(-1, 1, *clips.shape[2:]))
+            return self.run(lambda pixels: self.forward(pixels).flatten(1), clips)
+        stills = clips.reshape(-1, 1, *clips.shape[2:])
+        images = self.run(lambda pixels: self.forward(pixels[:, 0]).flatten(1), stills)
         return images if clips.shape[1] == 1 else images.unflatten(0, clips.shape[:2]).mean(1)
 
     def check(self, frames: int, size: Size) -> None:
-        if size != self.size and (odd := [side for side in size if side % self.patch]):
+        odd = [side for side in size if side % self.patch]
+        if odd and size != self.size and not self.resize:
             lower = max(odd[0] // self.patch, 1) * self.patch
             raise ValueError(
                 f"This encoder needs a size that is a multiple of {self.patch}, such as {lower} or "
                 f"{lower + self.patch}, got {size}."
             )
 
-    def batches(self, clips: np.ndarray) -> Iterator[Tensor]:
-        """uint8 (B, T, H, W, 3) to batches (b, T, 3, H, W) of (clips / 255 - mean) / std."""
+    def run(self, function: Callable[[Tensor], Tensor], clips: np.ndarray) -> Tensor:
+        """What `function` makes of the `pixels` of each batch of clips, joined, in fp32."""
         self.check(clips.shape[1], (clips.shape[2], clips.shape[3]))
-        device, dtype = self.runtime.placement.resolve()
-        shift, scale = (
-            torch.tensor(v, device=device)[:, None, None] * 255 for v in (self.mean, self.std)
-        )
-        whole = torch.from_numpy(np.require(clips, requirements=["C", "W"]))
-        for batch in whole.split(self.runtime.batch_size):
-            pixels = batch.to(device).movedim(-1, -3)
-            pixels = pixels.to(torch.float32, memory_format=torch.contiguous_format)
-            yield pixels.sub_(shift).div_(scale).to(dtype)
+        return self.runtime.map(lambda batch: function(self.pixels(batch)).float(), clips)
 
-    def _run(self, clips: np.ndarray) -> Tensor:
-        batches = (pixels if self.frames > 1 else pixels[:, 0] for pixels in self.batches(clips))
-        return torch.cat([self.forward(pixels).flatten(1).float() for pixels in batches])
+    def pixels(self, clips: Tensor) -> Tensor:
+        """uint8 (B, T, H, W, 3) to (B, T, 3, H, W) of (clips / 255 - mean) / std."""
+        pixels = clips.movedim(-1, -3).to(torch.float32, memory_format=torch.contiguous_format)
+        if self.resize and pixels.shape[-2:] != self.size:
+            pixels = _resized(pixels, self.size, self.crop)
+        shift, scale = (_levels(tuple(values), clips.device) for values in (self.mean, self.std))
+        return pixels.sub_(shift).div_(scale).to(self.runtime.placement.resolve()[1])
+
+
+@functools.cache
+def _levels(values: tuple[float, ...], device: torch.device) -> Tensor:
+    return torch.tensor(values, device=device)[:, None, None] * 255
+
+
+def _resized(pixels: Tensor, size: Size, crop: bool) -> Tensor:
+    """`media.images.resize` for floats (B, T, 3, H, W), on their device."""
+    (rows, columns), (height, width) = pixels.shape[-2:], size
+    cover = max(height, width * rows // columns), max(width, height * columns // rows)
+    scaled = F.interpolate(
+        pixels.flatten(0, 1), cover if crop else size, mode="bilinear", antialias=True
+    )
+    return middle(scaled, size).unflatten(0, pixels.shape[:2])

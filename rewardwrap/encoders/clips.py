@@ -23,19 +23,18 @@ class XClip(HubTextEncoder):
     def forward(self, pixels: Tensor) -> Tensor:
         return self._see(pixels)[0]
 
-    @torch.no_grad()
     def embed_with_text(self, clips: np.ndarray, text: Tensor) -> tuple[Tensor, Tensor]:
-        model = self.model
-        videos, texts = [], []
-        for pixels in self.batches(clips):
-            video, patches = self._see(pixels)
-            # The projection is linear, so averaging over time first saves most of its work.
-            context = model.prompts_visual_layernorm(patches).mean(1)
-            context = context @ model.prompts_visual_projection
-            repeated = text.expand(len(pixels), -1, -1)
-            videos.append(video.float())
-            texts.append(repeated + model.prompts_generator(repeated.to(pixels.dtype), context))
-        return torch.cat(videos), torch.cat(texts)
+        both = self.run(lambda pixels: self._with_text(pixels, text), clips)
+        return both[:, 0], both[:, 1:]
+
+    def _with_text(self, pixels: Tensor, text: Tensor) -> Tensor:
+        """Each clip's embedding and then its N texts, (B, 1 + N, D)."""
+        model, (video, patches) = self.model, self._see(pixels)
+        # The projection is linear, so averaging over time first saves most of its work.
+        context = model.prompts_visual_layernorm(patches).mean(1) @ model.prompts_visual_projection
+        repeated = text.expand(len(pixels), -1, -1)
+        texts = repeated + model.prompts_generator(repeated.to(pixels.dtype), context)
+        return torch.cat([video[:, None].float(), texts], dim=1)
 
     def _see(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Each clip's embedding (B, D), and its patch features (B, T, patches, width)."""

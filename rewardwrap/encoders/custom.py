@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,9 +29,7 @@ class Custom(Frozen):
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
     ) -> None:
-        if runtime.placement.precision == "auto":  # Nothing says that this model survives bf16.
-            runtime = replace(runtime, placement=replace(runtime.placement, precision="fp32"))
-        super().__init__(runtime)
+        super().__init__(runtime.exact_by_default())  # Nothing says that this model survives bf16.
         self.size, self.crop = frame_size("size", size), flag("crop", crop)
         self.frames = whole("frames", frames)
         self.mean, self.std = [finite("mean", v) for v in mean], [finite("std", v) for v in std]

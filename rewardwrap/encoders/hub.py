@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import Size, require
+from rewardwrap.checks import Size, flag, require
 from rewardwrap.encoders.base import Frozen, Runtime, middle
 from rewardwrap.encoders.loading import frozen
 
@@ -17,12 +17,16 @@ from rewardwrap.encoders.loading import frozen
 class HubEncoder(Frozen):
     """Takes its size, crop and normalisation from the model's own files.
 
+    Args:
+        resize: Bring frames to the model's own size on the device, whatever the reward's `size`.
+
     Attributes:
         inner: The centre that the model's processor cuts from a frame of the model's own `size`.
     """
 
-    def __init__(self, source: str, runtime: Runtime) -> None:
+    def __init__(self, source: str, runtime: Runtime, *, resize: bool = False) -> None:
         super().__init__(runtime)
+        self.resize = flag("resize", resize)
         self.source, self.config = source, config(source)
         self.vision = getattr(self.config, "vision_config", self.config)
         self.configure()

@@ -1,6 +1,9 @@
 """Models of single images: DINOv2 and v3, and CLIP and SigLIP, which also read text."""
 
-from torch import Tensor
+import copy
+import functools
+
+from torch import Tensor, nn
 
 from rewardwrap.checks import choice
 from rewardwrap.encoders.base import Runtime
@@ -14,14 +17,28 @@ class Dino(HubEncoder):
         tokens: "class" says what is in the picture. "patches", all laid end to end, also say where.
     """
 
-    def __init__(self, source: str, runtime: Runtime, *, tokens: str = "class") -> None:
-        super().__init__(source, runtime)
+    def __init__(
+        self, source: str, runtime: Runtime, *, tokens: str = "class", resize: bool = False
+    ) -> None:
         self.tokens = choice("tokens", tokens, ("class", "patches"))
+        if tokens == "class":  # In bf16, it ranks small frames in another order.
+            runtime = runtime.exact_by_default()
+        super().__init__(source, runtime, resize=resize)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        tokens = self.model(pixel_values=self.centre(pixels)).last_hidden_state
+        model = _for_class_token(self.model) if self.tokens == "class" else self.model
+        tokens = model(pixel_values=self.centre(pixels)).last_hidden_state
         first_patch = 1 + getattr(self.config, "num_register_tokens", 0)
         return tokens[:, 0] if self.tokens == "class" else tokens[:, first_patch:]
+
+
+@functools.cache
+def _for_class_token(model: nn.Module) -> nn.Module:
+    """Shares the weights of `model`. Its last MLP skips the patches, so they come out wrong."""
+    twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+    *_, last = (module for name, module in twin.named_modules() if name.endswith(".mlp"))
+    last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
+    return twin
 
 
 class Clip(HubTextEncoder):

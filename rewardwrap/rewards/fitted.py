@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rewardwrap.checks import whole
+from rewardwrap.encoders.base import Prepare, Runtime
 from rewardwrap.encoders.loading import frozen_mixed
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.files import PathLike
@@ -20,22 +20,9 @@ from rewardwrap.networks.mixed import mixed
 from rewardwrap.scoring.reward import Reward, Window
 from rewardwrap.training.models import describe_model, read_weights
 
-Prepare = Callable[[np.ndarray], np.ndarray]
 
-
-@dataclass(frozen=True)
-class Runner:
-    """Runs a network on arrays, without gradients and a batch at a time."""
-
-    placement: Placement
-    batch_size: int
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "batch_size", whole("batch_size", self.batch_size))
-
-    @property
-    def device(self) -> torch.device:
-        return self.placement.resolve()[0]
+class Runner(Runtime):
+    """Runs a fitted network, in mixed precision."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -45,13 +32,8 @@ class Runner:
     def map(
         self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare = np.asarray
     ) -> Tensor:
-        """Gives `function` the same rows of each array, as tensors, and joins what it returns."""
-        results, size = [], self.batch_size
         with self.running():
-            for start in range(0, len(arrays[0]), size):
-                batch = (prepare(np.array(array[start : start + size])) for array in arrays)
-                results.append(function(*(torch.from_numpy(b).to(self.device) for b in batch)))
-        return torch.cat(results)
+            return super().map(function, *arrays, prepare=prepare)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rewardwrap.checks import positive, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.images import resize, unstack
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.fitted import Runner
@@ -146,7 +147,7 @@ class Novelty(Reward):
     def _update(self, frames: list[np.ndarray]) -> None:
         network, adam = self._parts()
         with mixed(*self._runner.placement.resolve()):
-            errors = network(torch.from_numpy(np.array(frames)).to(self._runner.device))
+            errors = network(upload(np.array(frames), self._runner.device))
         adam.zero_grad()
         (2 * errors.mean() / _WIDTH).backward()
         adam.step()

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import to_lab
 from rewardwrap.networks.imitation import Imitation
@@ -46,7 +47,7 @@ def embed_videos(network: Any, runner: Runner, videos: Sequence[np.ndarray]) -> 
 
 def likeness(score: str, seen: Tensor, demos: Tensor, steps: np.ndarray) -> Tensor:
     """For an episode's embeddings (T, embedding) at `steps`, the mean score over the demos."""
-    theirs = demos[:, np.minimum(steps, demos.shape[1] - 1)]
+    theirs = demos[:, upload(np.minimum(steps, demos.shape[1] - 1), demos.device)]
     if score == "cosine":
         return F.cosine_similarity(seen, theirs, dim=-1).mean(0)
     return -(seen - theirs).norm(dim=-1).mean(0)

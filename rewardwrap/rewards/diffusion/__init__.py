@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rewardwrap.checks import choice, flag, positive, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.files import PathLike
 from rewardwrap.networks.denoiser import Memory, VideoDiffusion
 from rewardwrap.rewards.diffusion.noise import Noise, schedule
@@ -50,7 +51,7 @@ class Chain(Scoring):
         """The chain's next tokens."""
         draws = np.stack([each.random(noisy.shape[1], np.float32) for each in generators])
         scale = self.noise_scale * self.noise
-        return noise.sample(logs, noisy, level, scale, torch.from_numpy(draws).to(logs.device))
+        return noise.sample(logs, noisy, level, scale, upload(draws, logs.device))
 
     def _run(self, network: Any, memory: Memory, seen: Tensor, generators: list[Any]) -> Tensor:
         noise = schedule(network.levels, network.vqgan.codes, seen.device)

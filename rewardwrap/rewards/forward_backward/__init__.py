@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.checks import flag, positive, replaced, whole
@@ -121,10 +123,11 @@ class ForwardBackward(Reward):
         steps = np.hstack(parts, dtype=np.float32)
         if not np.isfinite(steps).all():
             raise ValueError("The batch holds NaN or infinity.")
-        return self._learner_for(states, moves).update(steps)
+        losses = self._learner_for(states, moves).update(steps)
+        return {name: loss.item() for name, loss in losses.items()}
 
     @with_gradients
-    def score(self, windows: list[Window], learn: bool) -> np.ndarray:
+    def score(self, windows: list[Window], learn: bool) -> Tensor:
         frames = [
             ([] if window.episode.memory else [window.episode.first.frame]) + window.frames
             for window in windows
@@ -141,7 +144,7 @@ class ForwardBackward(Reward):
             for step in _steps(window, states, actions):
                 if learn and self._rate and not self._is_done:
                     self._learn(self._learner_for(states, actions), step)
-        return np.concatenate(values)
+        return torch.cat(values)
 
     def state(self, weights_only: bool = False) -> State:
         return {} if self._learner is None else self._learner.state(weights_only)
@@ -160,11 +163,11 @@ class ForwardBackward(Reward):
     def _is_done(self) -> bool:
         return self.updates >= self._warmup and not self._keep_learning
 
-    def _values(self, window: Window, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+    def _values(self, window: Window, states: np.ndarray, actions: np.ndarray) -> Tensor:
         goals = self._goal(window.episode)  # Even in warm-up, so that a bad goal fails early.
         if self.updates < self._warmup:
             window.covers = 0
-            return np.zeros(len(actions))
+            return torch.zeros(len(actions), device=self._placement.resolve()[0])
         window.extras["ready"] = 1.0
         return self._learner_for(states, actions).values(states, actions, goals)
 

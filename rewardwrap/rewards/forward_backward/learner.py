@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from rewardwrap.checks import fraction, positive, whole
+from rewardwrap.encoders.transfer import upload
 from rewardwrap.networks.forward_backward import Maps, on_sphere
 from rewardwrap.rewards.forward_backward import losses
 from rewardwrap.scoring.reward import State
@@ -79,13 +80,13 @@ class Learner:
         self.seen += 1
 
     @torch.no_grad()
-    def values(self, states: np.ndarray, actions: np.ndarray, goals: np.ndarray) -> np.ndarray:
+    def values(self, states: np.ndarray, actions: np.ndarray, goals: np.ndarray) -> Tensor:
         """The lower head's F(s, z, a) . z, for the z of reaching any of `goals`."""
         z = on_sphere(self._maps.backward(self._tensor(goals)).mean(0))
         forward = self._maps(self._tensor(states), z.expand(len(states), -1), self._tensor(actions))
-        return (forward @ z).amin(0).cpu().numpy()
+        return (forward @ z).amin(0)
 
-    def update(self, steps: np.ndarray | None = None) -> dict[str, float]:
+    def update(self, steps: np.ndarray | None = None) -> dict[str, Tensor]:
         """One step of Adam on `steps`, or on a batch of those kept. Returns the losses."""
         training = self._training
         random = np.random.default_rng([training.seed, self.updates])
@@ -102,7 +103,7 @@ class Learner:
         for slow, fast in zip(self._target.parameters(), self._maps.parameters(), strict=True):
             slow.lerp_(fast.detach(), training.tau)
         self.updates += 1
-        return {name: loss.item() for name, loss in {**parts, "total": total}.items()}
+        return {name: loss.detach() for name, loss in {**parts, "total": total}.items()}
 
     def state(self, weights_only: bool) -> State:
         tensors = self._maps.state_dict(prefix="maps/")
@@ -149,4 +150,4 @@ class Learner:
         return parts
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, dtype=torch.float32, device=self._device)
+        return upload(np.asarray(array, np.float32), self._device)

@@ -9,6 +9,7 @@ from torch import Tensor
 from rewardwrap import encoders
 from rewardwrap.checks import choice, flag, fraction, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.encoders.transfer import download
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import Videos, find_videos
@@ -98,10 +99,12 @@ class GenRL(Fitted):
 
     def score(self, windows: list[Window], learn: bool) -> np.ndarray:
         values, network = [], self.network
-        for window, logs in zip(windows, self.encoded(windows, network.autoencoder), strict=True):
-            target = self._target(self._prompts.name(window.episode))
+        targets = [self._target(self._prompts.name(window.episode)) for window in windows]
+        pairs = zip(self.encoded(windows, network.autoencoder), targets, strict=True)
+        tables = [table(self._score, latents_of(network, logs), target) for logs, target in pairs]
+        for window, new in zip(windows, download(tables), strict=True):
             rows = window.episode.memory.setdefault("rows", [])
-            rows.extend(table(self._score, latents_of(network, logs), target).cpu().numpy())
+            rows.extend(new.copy())  # A view would keep the other envs' rows alive.
             if self._align == "causal":
                 values.append(causal(np.array(rows), len(rows) - len(window.samples)))
                 del rows[:-SPAN]

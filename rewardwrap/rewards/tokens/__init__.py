@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
+from rewardwrap.encoders.transfer import download
 from rewardwrap.media.files import PathLike
 from rewardwrap.rewards.fitted import Fitted, Model, Runner
 from rewardwrap.rewards.tokens import authors
@@ -75,9 +76,10 @@ class Predictive(Fitted):
     def score(self, windows: list[Window], learn: bool) -> Tensor:
         network, rows, seeds = self.network, [], []
         frames = self._scoring.frames(network)
-        for window, new in zip(windows, self.encoded(windows, network.vqgan), strict=True):
+        encoded = download(self.encoded(windows, network.vqgan))
+        for window, new in zip(windows, encoded, strict=True):
             memory = window.episode.memory
-            tokens = np.vstack([*memory.get("tokens", ()), new.cpu().numpy()])
+            tokens = np.vstack([*memory.get("tokens", ()), new])
             scored = np.arange(len(tokens))[-len(window.samples) :]
             rows.append(tokens[window_steps(scored, frames, network.skip)])
             seeds += [(window.episode.seed, sample.step) for sample in window.samples]

@@ -7,6 +7,7 @@ import numpy as np
 
 from rewardwrap import encoders
 from rewardwrap.checks import choice, fraction, positive, whole
+from rewardwrap.encoders.transfer import download
 from rewardwrap.media.videos import Videos
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.rewards.scores import PERFECT, SCORES
@@ -113,8 +114,11 @@ class Tracking(Reward):
         frames = [self._new_frames(window) for window in windows]
         seen = self.encoder.embed(np.array([frame for own in frames for frame in own])[:, None])
         pay = self._as_it_goes if self.align in _CAUSAL else self._at_the_end
-        parts = zip(windows, seen.split([len(own) for own in frames]), strict=True)
-        return np.concatenate([pay(w, self._demos.of(w.episode).scores(own)) for w, own in parts])
+        demos = [self._demos.of(window.episode) for window in windows]
+        parts = zip(demos, seen.split([len(own) for own in frames]), strict=True)
+        scores = download([own.scores(part) for own, part in parts])
+        rows = zip(windows, demos, scores, strict=True)
+        return np.concatenate([pay(window, own.split(table)) for window, own, table in rows])
 
     def _new_frames(self, window: Window) -> list[np.ndarray]:
         opens = self.needs.first_frame and not window.episode.memory

@@ -39,15 +39,20 @@ class Demos:
         ends = np.cumsum([0, *map(len, self._frames)])
         self._columns = [slice(start, end) for start, end in itertools.pairwise(ends)]
 
-    def scores(self, seen: Tensor) -> list[np.ndarray]:
-        """Embeddings (T, D) to a table (T, M) for each demo."""
-        table = compare(self._score, seen, *self._embedded).cpu().numpy().astype(float)
+    def scores(self, seen: Tensor) -> Tensor:
+        """Embeddings (T, D) against the frames of all the demos, end to end."""
+        return compare(self._score, seen, *self._embedded)
+
+    def split(self, scores: np.ndarray) -> list[np.ndarray]:
+        """Those scores as a table (T, M) for each demo."""
+        table = scores.astype(float)
         return [table[:, columns] for columns in self._columns]
 
     @functools.cached_property
     def score_of_standing_still(self) -> float:
         """The mean score of a demo's first frame against the rest of that demo."""
-        tables = self.scores(self._embedded[0][[columns.start for columns in self._columns]])
+        firsts = self._embedded[0][[columns.start for columns in self._columns]]
+        tables = self.split(self.scores(firsts).cpu().numpy())
         return float(np.mean([steps_of(table)[i].mean() for i, table in enumerate(tables)]))
 
     @functools.cached_property
