@@ -1,3 +1,5 @@
+import warnings
+
 import gymnasium as gym
 import minari
 import numpy as np
@@ -7,6 +9,7 @@ from minari.data_collector import EpisodeBuffer
 
 import rewardwrap as rw
 from rewardwrap.cli import main
+from rewardwrap.integrations.rollouts import random_policy, record_episode
 from rewardwrap.priors import Flow, data, fit
 
 QUICK = {
@@ -133,7 +136,47 @@ def test_a_minari_dataset_by_object_id_or_folder(tmp_path, monkeypatch):
         found = list(data.episodes(source))
         assert [each.actions.ravel().tolist() for each in found] == [[1, 2], [2, 3]]
         assert found[1].observations["at"].ravel().tolist() == [0, 1]
-    assert Flow(fit(source, tmp_path / "out", condition="state", **ONCE)).layout.state == {"at": 1}
+    layout = Flow(fit(source, tmp_path / "out", condition="state", **ONCE)).layout
+    assert (layout.state, layout.bounds) == ({"at": 1}, [[-9], [9]])
+
+
+def recorded(path, **options):
+    env = rw.make("Pendulum-v1", episode_length=5, **options)
+    record_episode(env, random_policy(env, 0), 0, (8, 8)).save(path)
+    return path
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+def test_a_prior_is_refused_on_another_scale_than_it_was_recorded_with(tmp_path, scaled):
+    file = recorded(tmp_path / "0.npz", action_scale=scaled)
+    flow = Flow(fit([{"actions": np.zeros(3)}, file], tmp_path / "prior", **ONCE))
+    for make in (rw.make, rw.make_vec):
+        make("Pendulum-v1", action_scale=scaled, action_prior=flow)
+        with pytest.raises(ValueError, match=f"Pass action_scale={scaled}"):
+            make("Pendulum-v1", action_scale=not scaled, action_prior=flow)
+    other = rw.Recording.load(recorded(tmp_path / "1.npz", action_scale=not scaled))
+    with pytest.raises(ValueError, match="the same action_scale"):
+        flow.relabel(other)
+    with pytest.raises(ValueError, match="the same action_scale"):
+        fit([file, other], tmp_path / "mixed", **ONCE)
+
+
+def test_a_recording_through_a_flow_has_the_bounds_of_the_actions_that_ran(tmp_path):
+    prior = fit({"actions": np.linspace(-2, 2, 9)}, tmp_path, **ONCE)
+    file = recorded(tmp_path / "0.npz", action_prior=prior)
+    assert rw.Recording.load(file).action_bounds.tolist() == [[-2], [2]]
+
+
+def test_actions_that_look_scaled_get_a_warning_unless_their_bounds_are_given(tmp_path):
+    small = {"actions": np.linspace(-1, 1, 9)}
+    unknown = fit(small, tmp_path / "unknown", **ONCE)
+    known = fit({**small, "action_bounds": [-2, 2]}, tmp_path / "known", **ONCE)
+    with pytest.warns(UserWarning, match="pass action_scale=True"):
+        rw.make("Pendulum-v1", action_prior=unknown)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This prior")
+        rw.make("Pendulum-v1", action_prior=unknown, action_scale=True)
+        rw.make("Pendulum-v1", action_prior=known)
 
 
 def test_an_action_that_never_varies_stays_as_it_is(tmp_path):
@@ -157,6 +200,8 @@ GOOD = {"actions": np.zeros((4, 1))}
         (GOOD, {"condition": "state"}, "needs observations"),
         (GOOD, {"condition": "image"}, "needs uint8"),
         (GOOD, {"condition": "action"}, "Did you mean 'actions'"),
+        ({"actions": np.ones(9), "action_bounds": [1, -1]}, {}, "a finite low and high"),
+        ({"actions": np.ones(9), "action_bounds": [0, 1, 2]}, {}, "a finite low and high"),
         (GOOD, {"keys": ["x"]}, "has no effect"),
         ("docs/examples/pendulum.mp4", {}, "holds no actions"),
     ],

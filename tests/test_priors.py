@@ -20,6 +20,8 @@ from rewardwrap.rewards import PerFrame
 from rewardwrap.training.models import save_model
 from rewardwrap.wrappers.conditions import Layout
 
+pytestmark = pytest.mark.filterwarnings("ignore:This prior's actions run")  # They have no bounds.
+
 PAST = {"history": 1, "starts": [[1.0]]}
 STATE = {"state": {"": 1}}
 LATENTS = ["quantile", "bounded", "gaussian", "scaled", "unbounded"]
@@ -239,6 +241,7 @@ def test_loading_and_decoding_leave_the_global_generators_alone(adder):
         ("CartPole-v1", {}, "continuous actions of 1 numbers"),
         ("Pendulum-v1", {"low": [0, 0], "high": [1, 1]}, "continuous actions of 2 numbers"),
         ("Pendulum-v1", {"high": [10]}, "Use the action_scale"),
+        ("Pendulum-v1", {"bounds": [[0], [2]]}, r"from \[0\] to \[2\], but .* Fit one"),
         ("Pendulum-v1", {"state": {"": 4}}, r"sizes \{'': 4\}, but the env has \{'': 3\}"),
         ("Pendulum-v1", {"state": {"desired_goal": 3}}, "desired_goal"),
         ("Pendulum-v1", {"image": [8, 8], "image_from": "observations/rgb"}, "an image"),

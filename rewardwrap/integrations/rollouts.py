@@ -9,8 +9,12 @@ import numpy as np
 from rewardwrap.checks import Size
 from rewardwrap.media.images import View
 from rewardwrap.media.recordings import Recording
+from rewardwrap.simulators.adapters import layers
+from rewardwrap.wrappers.actions import ActionChunk, bounds_of
 from rewardwrap.wrappers.base import Env
+from rewardwrap.wrappers.conditions import Conditions
 from rewardwrap.wrappers.frames import Frames, frames_of
+from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import leaves
 
 Policy = Callable[[Any], Any]
@@ -56,7 +60,14 @@ def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None
         terminated=bool(terminated[-1]),
         truncated=bool(truncated[-1]),
         fps=float(env.metadata.get("render_fps") or 30),
+        action_bounds=bounds_of(_executed_space(env)),
     )
+
+
+def _executed_space(env: Env) -> Any:
+    """The space of `info["executed_action"]` if a prior sets that, and else the env's."""
+    kinds = ActionChunk, ActionHold, Conditions, EzGreedy
+    return next((layer for layer in layers(env) if isinstance(layer, kinds)), env).action_space
 
 
 def _steps(

@@ -24,6 +24,7 @@ class Recording:
         terminated: Whether the task ended on the last step.
         truncated: Whether the last step was cut off.
         fps: Steps per second of simulated time.
+        action_bounds: (2, ...), the low and high of the actions' space, if that is a bounded box.
     """
 
     frames: np.ndarray
@@ -33,9 +34,11 @@ class Recording:
     terminated: bool
     truncated: bool
     fps: float
+    action_bounds: np.ndarray | None = None
 
     def save(self, path: PathLike) -> None:
-        arrays: dict[str, Any] = {"format_version": VERSION, **vars(self)}
+        known = {key: value for key, value in vars(self).items() if value is not None}
+        arrays: dict[str, Any] = {"format_version": VERSION, **known}
         if isinstance(self.observations, dict):
             arrays |= {f"observations/{k}": v for k, v in arrays.pop("observations").items()}
         with replacing(path) as draft, draft.open("wb") as file:
@@ -56,6 +59,7 @@ class Recording:
                 terminated=bool(file["terminated"]),
                 truncated=bool(file["truncated"]),
                 fps=float(file["fps"]),
+                action_bounds=file.get("action_bounds"),
             )
 
 

@@ -12,9 +12,11 @@ from rewardwrap.checks import require
 from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.recordings import VERSION, Recording
-from rewardwrap.wrappers.conditions import FRAMES, Layout, join
+from rewardwrap.wrappers.actions import bounds_of
+from rewardwrap.wrappers.conditions import FRAMES, Layout, join, span
 from rewardwrap.wrappers.observations import leaves
 
+_BOUNDS = "action_bounds"
 _ENDS = ("terminals", "timeouts", "terminations", "truncations", "terminated", "truncated", "dones")
 
 
@@ -25,10 +27,23 @@ class Episode:
     name: str
     actions: np.ndarray
     arrays: dict[str, np.ndarray]
+    bounds: list[list[float]] | None
 
     @property
     def observations(self) -> dict[str, np.ndarray]:
         return {k.removeprefix("observations/"): v for k, v in self.arrays.items() if k != FRAMES}
+
+    def check_actions(self, layout: Layout) -> None:
+        if (width := self.actions.shape[1]) != len(layout.low):
+            found = f"of {width} numbers, not {len(layout.low)}"
+        elif self.bounds and layout.bounds and not np.allclose(self.bounds, layout.bounds):
+            found = f"{span(self.bounds)}, not {span(layout.bounds)}"
+        else:
+            return
+        raise ValueError(
+            f"{self.name} has actions {found}. A prior takes the episodes of one env, all with "
+            "the same action_scale."
+        )
 
     def states(self, layout: Layout) -> np.ndarray:
         """float32 (T, width)."""
@@ -50,12 +65,13 @@ def episodes(source: Any, frames: bool = True) -> Iterator[Episode]:
     if isinstance(source, str | os.PathLike):
         yield from _at_path(source, frames)
     elif hasattr(source, "iterate_episodes"):
-        yield from episodes(source.iterate_episodes())
+        bounds = bounds_of(source.action_space)
+        for each in source.iterate_episodes():
+            yield from episodes({**_arrays(each), _BOUNDS: bounds})
     elif isinstance(source, Mapping):
         yield from _split("An episode", source)
     elif hasattr(source, "actions"):
-        names = ("actions", "observations", *[FRAMES] * isinstance(source, Recording))
-        yield from episodes({name: getattr(source, name) for name in names})
+        yield from episodes(_arrays(source))
     elif isinstance(source, Iterable) and not isinstance(source, np.ndarray):
         for part in source:
             yield from episodes(part, frames)
@@ -64,6 +80,11 @@ def episodes(source: Any, frames: bool = True) -> Iterator[Episode]:
             f"Episodes are files, recordings or dicts, got {type(source).__name__}. Give an array "
             'as {"actions": array}.'
         )
+
+
+def _arrays(episode: Any) -> dict[str, Any]:
+    names = ("actions", "observations", *[FRAMES, _BOUNDS] * isinstance(episode, Recording))
+    return {name: getattr(episode, name) for name in names}
 
 
 def _at_path(source: Any, frames: bool) -> Iterator[Episode]:
@@ -84,7 +105,8 @@ def _at_path(source: Any, frames: bool) -> Iterator[Episode]:
         )
     for file in files:
         with naming(file), np.load(file) as stored:
-            wanted = ("actions", "observations", "format_version", *_ENDS, *[FRAMES] * frames)
+            wanted = ["actions", "observations", "format_version", _BOUNDS, *_ENDS]
+            wanted += [FRAMES] * frames
             arrays = {key: stored[key] for key in stored if key.partition("/")[0] in wanted}
         check_version(file, int(arrays.pop("format_version", 0)), VERSION)
         yield from _split(str(file), arrays)
@@ -102,7 +124,7 @@ def _split(name: str, given: Mapping[str, Any]) -> Iterator[Episode]:
         )
     if not np.isfinite(actions).all():
         raise ValueError(f"{name} has actions that are not finite. Leave it out.")
-    count = len(actions)
+    count, bounds = len(actions), _bounds(name, given.get(_BOUNDS), actions[0].size)
     arrays = {k: np.asarray(v) for k, v in given.items() if k.startswith(("observations/", FRAMES))}
     if given.get("observations") is not None:
         arrays |= {f"observations/{k}": v for k, v in leaves(given["observations"]).items()}
@@ -113,4 +135,17 @@ def _split(name: str, given: Mapping[str, Any]) -> Iterator[Episode]:
     ends = np.flatnonzero(np.any([np.arange(count) == count - 1, *flags], axis=0)) + 1
     for start, end in zip([0, *ends], ends, strict=False):
         rows = {key: array[start:end] for key, array in arrays.items()}
-        yield Episode(name, join(actions[start:end]), rows)
+        yield Episode(name, join(actions[start:end]), rows, bounds)
+
+
+def _bounds(name: str, given: Any, width: int) -> list[list[float]] | None:
+    if given is None:
+        return None
+    pair = np.asarray(given, float)
+    fits = pair.shape[:1] == (2,) and pair[0].size in (1, width)
+    if not fits or not np.isfinite(pair).all() or (pair[0] > pair[1]).any():
+        raise ValueError(
+            f'The "{_BOUNDS}" of {name} must be a finite low and high, each one number or '
+            f"{width}, got {given!r}."
+        )
+    return np.broadcast_to(pair.reshape(2, -1), (2, width)).tolist()

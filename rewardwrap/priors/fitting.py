@@ -125,7 +125,8 @@ def fit(data: Any, out: PathLike, **given: Any) -> Path:
         raise ValueError(
             f"No episode has the {history + settings.chunk} steps that history and chunk take."
         )
-    layout = _layout(first, settings, history)
+    bounds = next((e.bounds for e in episodes(data, frames=False) if e.bounds), None)
+    layout = dataclasses.replace(_layout(first, settings, history), bounds=bounds)
     with workspace(out) as work:
         rows = Episodes((_rows(episode, layout) for episode in usable()), work)
         images = Episodes((e.images(layout) for e in usable()), work) if layout.image else None
@@ -179,11 +180,7 @@ def _measured(layout: Layout, rows: Episodes, seed: int) -> Layout:
 
 
 def _rows(episode: Episode, layout: Layout) -> np.ndarray:
-    if episode.actions.shape[1] != len(layout.low):
-        raise ValueError(
-            f"{episode.name} has actions of {episode.actions.shape[1]} numbers, but the first "
-            f"episode has {len(layout.low)}. Fit on the episodes of one env."
-        )
+    episode.check_actions(layout)
     return join(episode.actions, episode.states(layout))
 
 

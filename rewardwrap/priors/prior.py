@@ -68,8 +68,7 @@ class Flow:
         (found, *others), layout = list(data.episodes(episode)), self.layout
         if others:
             raise ValueError(f"This takes one episode, but got {1 + len(others)}.")
-        if (width := found.actions.shape[1]) != len(layout.low):
-            raise ValueError(f"{found.name} has actions of {width} numbers, not {len(layout.low)}.")
+        found.check_actions(layout)
         starts = np.arange(0, len(found.actions), layout.chunk)
         steps = starts[:, None] + np.arange(-layout.history, layout.chunk)
         past, actions = np.split(found.actions.take(steps, 0, mode="clip"), [layout.history], 1)

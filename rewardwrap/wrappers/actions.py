@@ -19,6 +19,12 @@ def is_bounded(space: Any) -> bool:
     )
 
 
+def bounds_of(space: Any) -> np.ndarray | None:
+    """The low and high of a bounded box, (2, ...). None for any other space."""
+    is_box = isinstance(space, gym.spaces.Box)
+    return np.array([space.low, space.high]) if is_box and is_bounded(space) else None
+
+
 class _Several(Wrapper):
     """Runs up to `count` inner steps in one, stopping when the episode ends.
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
-from rewardwrap.wrappers.actions import ActionChunk
+from rewardwrap.wrappers.actions import ActionChunk, is_bounded
 from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
 from rewardwrap.wrappers.frames import Frames, frames_of
 from rewardwrap.wrappers.observations import appended, appended_space, leaves
@@ -22,6 +23,8 @@ CONDITION = "rewardwrap/condition"
 FRAMES = "frames"
 """The source of an image that is rendered, and not found in the observation."""
 
+_UNIT = 1.25  # The largest action in data that was scaled to [-1, 1], and then had noise added.
+
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
@@ -31,6 +34,7 @@ class Layout:
 
     Attributes:
         low, high: For each number in an action, the range that holds most of the data.
+        bounds: The low and high of the space that the actions were taken in, if the data say.
         chunk: Actions that one latent decodes to.
         history: Past actions in the condition.
         starts: Histories from the data, one of which each episode begins with.
@@ -41,6 +45,7 @@ class Layout:
 
     low: list[float]
     high: list[float]
+    bounds: list[list[float]] | None = None
     chunk: int = 1
     history: int = 0
     starts: list[list[float]] = field(default_factory=lambda: [[]])
@@ -65,13 +70,29 @@ class Layout:
                 f"This prior was fitted on continuous actions of {len(self.low)} numbers, but the "
                 f"env takes {space}. Fit one on this env's episodes."
             )
-        low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-        slack = (high - low) / 4  # Scripts often add noise, and leave the clipping to the env.
-        if (self.low < low - slack).any() or (self.high > high + slack).any():
+        box = np.array([space.low.ravel(), space.high.ravel()], float)
+        if self.bounds is None:
+            self._check_range(box, space)
+        elif not np.allclose(self.bounds, box):
+            wants_scale, has_scale = (np.allclose(b, [[-1], [1]]) for b in (self.bounds, box))
+            fix = f"Pass action_scale={wants_scale}, or fit" if wants_scale or has_scale else "Fit"
             raise ValueError(
-                f"This prior's actions run from {np.round(self.low, 2)} to "
-                f"{np.round(self.high, 2)}, but the env takes {space}. Use the action_scale that "
-                "the data was recorded with."
+                f"This prior was fitted on actions {span(self.bounds)}, but the env takes {space}. "
+                f"{fix} one on this env's episodes."
+            )
+
+    def _check_range(self, box: np.ndarray, space: Any) -> None:
+        """Without bounds, actions that overflow are a mistake, and small ones only may be."""
+        (low, high), seen = box, [self.low, self.high]
+        slack = (high - low) / 4  # Scripts often add noise, and leave the clipping to the env.
+        problem = f"This prior's actions run {span(seen)}, but the env takes {space}."
+        if (self.low < low - slack).any() or (self.high > high + slack).any():
+            raise ValueError(f"{problem} Use the action_scale that the data was recorded with.")
+        if is_bounded(space) and np.abs(seen).max() <= _UNIT < np.abs(box).max():
+            warnings.warn(
+                f"{problem} If the data was scaled to [-1, 1], pass action_scale=True. If not, "
+                'say so by fitting on episodes that have "action_bounds".',
+                stacklevel=2,
             )
 
     def check_observation(self, found: Mapping[str, np.ndarray], holder: str) -> None:
@@ -84,6 +105,12 @@ class Layout:
                 f"This prior was fitted on observations with the sizes {wanted}, but {holder} has "
                 f"{widths} ('' is a bare array). Fit one on this env's episodes."
             )
+
+
+def span(bounds: Any) -> str:
+    """A low and a high, for a message."""
+    low, high = np.round(bounds, 2)
+    return f"from {low} to {high}"
 
 
 def join(*parts: np.ndarray) -> np.ndarray:
