@@ -51,6 +51,16 @@ def test_lower_qualities_stay_close(name):
     assert 0 < np.abs(fast - exact).mean() < 0.5 < np.abs(draft - exact).mean() < 10
 
 
+def test_a_larger_picture_can_be_taken_between_steps():
+    """As DrQ-v2's video recorder does."""
+    twin = suite.load("cartpole", "swingup", task_kwargs={"random": 1})
+    env = rw.wrap(suite.load("cartpole", "swingup"), pixels=16, seed=1)
+    for _ in range(2):
+        seen, _ = env.step([1]).observation.transpose(1, 2, 0), twin.step([1])
+        np.testing.assert_array_equal(seen, twin.physics.render(16, 16, 0))
+        np.testing.assert_array_equal(*(e.physics.render(64, 64, 0) for e in (env, twin)))
+
+
 def test_frames_may_exceed_the_models_buffer():
     env = rw.make("rewardwrap/pendulum-swingup-v0", pixels=(490, 650), quality="draft")
     assert film(env, 0)[0, 0, -1].any()

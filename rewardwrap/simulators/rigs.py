@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rewardwrap.checks import Size, choice
-from rewardwrap.simulators import gl
+from rewardwrap.simulators import framebuffers, gl
 from rewardwrap.simulators.scenes import Stage, over, read_alpha
 
 QUALITIES = ("exact", "fast", "draft")
@@ -192,7 +192,7 @@ class GymnasiumRig(Rig):
             del viewer.render, viewer._add_marker_to_scene
 
     def _alpha(self) -> Any:
-        return read_alpha(self.aim[0], self._env.mujoco_renderer.viewer.con)
+        return read_alpha(self._env.mujoco_renderer.viewer.con, self.aim[0])
 
     def _select(self) -> None:
         viewer = self._env.mujoco_renderer._get_viewer("rgb_array")
@@ -217,6 +217,7 @@ class ControlRig(Rig):
         self._env = env
         self._aim = ((240, 320), 0 if self.model.ncam else -1)
         self._cameras: dict[tuple[Size, int], Any] = {}
+        self._buffers: dict[Size, framebuffers.Framebuffers] = {}
         self._contexts: Any = None
 
     @property
@@ -242,16 +243,25 @@ class ControlRig(Rig):
         if camera_id != -1:  # The free camera is placed when it is made.
             self._cameras[self._aim] = camera
         self._simplify(camera.scene.ptr)
-        return self._finished(camera.render().copy())
+        if size not in self._buffers:
+            self._buffers[size] = self._on_thread(framebuffers.fitted, size)
+        own = self._on_thread(framebuffers.swap, self._buffers[size])
+        try:
+            return self._finished(camera.render().copy())
+        finally:
+            self._on_thread(framebuffers.swap, own)
+
+    def _on_thread(self, function: Callable[..., Any], argument: Any) -> Any:
+        with self._contexts.gl.make_current() as thread:
+            return thread.call(function, self._contexts.mujoco.ptr, argument)
 
     def _alpha(self) -> Any:
-        with self._contexts.gl.make_current() as thread:
-            return thread.call(read_alpha, self._aim[0], self._contexts.mujoco.ptr)
+        return self._on_thread(read_alpha, self._aim[0])
 
     def _select(self) -> None:
         contexts = self._env.physics.contexts
         if contexts is not self._contexts:
-            self._contexts, self._cameras = contexts, {}
+            self._contexts, self._cameras, self._buffers = contexts, {}, {}
         # dm_control does not notice when another library has taken over the thread's context.
         with contexts.gl.make_current() as thread:
             thread.call(contexts.gl._platform_make_current)

@@ -76,7 +76,7 @@ class Stage:
         return np.array(self.data.subtree_com[body] if body else self.model.stat.center)
 
 
-def read_alpha(size: Size, context: Any) -> np.ndarray:
+def read_alpha(context: Any, size: Size) -> np.ndarray:
     """The alpha channel of the latest picture, which MuJoCo does not read. GL thread only."""
     from OpenGL import GL
 
