@@ -54,6 +54,17 @@ def test_empty_folders_and_float_frames_are_refused(tmp_path):
         levels(ramp() / 255)
 
 
+@pytest.mark.parametrize("size", [(84, 84), (69, 103), (64, 64), (150, 700), (400, 101)])
+@pytest.mark.parametrize("run", [1, 7, 400])
+def test_resize_gives_pillows_bytes_however_many_rows_repeat(size, run):
+    rows = np.random.default_rng(0).integers(256, size=(400, 500, 3), dtype=np.uint8)
+    frame = rows[np.arange(400) // run]
+    frame[250, -1, 2] ^= 128  # One byte is enough to end a run.
+    image = Image.fromarray(frame).resize(size[::-1], Image.Resampling.BILINEAR, reducing_gap=3)
+    assert np.array_equal(resize(frame, size), image)
+    assert np.array_equal(resize(np.asfortranarray(frame), size), image)
+
+
 def test_resize_stretches_or_cuts_out_the_centre():
     frame = np.zeros((8, 24, 3), np.uint8)
     frame[:, 6:18] = 200

@@ -8,15 +8,17 @@ from PIL import Image
 from rewardwrap.checks import Size
 
 _CHANNELS = (1, 3, 4)
+_GAP = 3.0  # From twice this, Pillow averages whole blocks of pixels before it filters.
 
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+_LINEAR = _LINEAR.astype(np.float32)
 _XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 ) / np.array([[0.95047], [1.0], [1.08883]])
-_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
-_LAB_CENTRE = np.array([50 + 16, 6.025, -6.6895])
-_LAB_HALF_RANGE = np.array([50, 92.208, 101.1675])
+_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], np.float32)
+_LAB_CENTRE = np.array([[50 + 16], [6.025], [-6.6895]], np.float32)
+_LAB_HALF_RANGE = np.array([[50], [92.208], [101.1675]], np.float32)
 
 
 class View(NamedTuple):
@@ -73,20 +75,39 @@ def resize(frame: np.ndarray, size: Size | None, crop: bool = False) -> np.ndarr
     """
     if size is None or frame.shape[:2] == size:
         return frame
-    height, width = size
+    (height, width), (rows, columns) = size, frame.shape[:2]
     if crop:
-        rows, columns = frame.shape[:2]
         height = max(height, size[1] * rows // columns)
         width = max(width, size[0] * columns // rows)
-    image = Image.fromarray(frame).resize(
-        (width, height), Image.Resampling.BILINEAR, reducing_gap=3.0
-    )
+    rows_first = columns - width >= rows - height  # Otherwise Pillow may begin with the columns.
+    if rows_first and 2 < max(rows / height, columns / width) < 2 * _GAP:
+        frame = _narrowed(frame, width)
     top, left = (height - size[0]) // 2, (width - size[1]) // 2
-    return np.array(image)[top : top + size[0], left : left + size[1]]
+    return _bilinear(frame, height, width)[top : top + size[0], left : left + size[1]]
+
+
+def _bilinear(frame: np.ndarray, height: int, width: int) -> np.ndarray:
+    image = Image.fromarray(frame)
+    return np.array(image.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=_GAP))
+
+
+def _narrowed(frame: np.ndarray, width: int) -> np.ndarray:
+    """Pillow's first pass, along the rows, done once for each run of equal rows.
+
+    Drawn scenes are mostly such runs. A frame that shows few of them is returned as it is.
+    """
+    sample = frame[1::16] == frame[:-1:16]
+    if sample.all(axis=(1, 2)).sum() * 3 <= len(sample):
+        return frame
+    is_new = np.append(True, (frame[1:] != frame[:-1]).any(axis=(1, 2)))
+    distinct = frame[is_new]
+    return _bilinear(distinct, len(distinct), width)[is_new.cumsum() - 1]
 
 
 def to_lab(frames: np.ndarray) -> np.ndarray:
     """Converts uint8 sRGB (..., 3) to float32 Lab (D65), each channel scaled to [-1, 1]."""
-    xyz = _LINEAR[frames] @ _XYZ.T
-    curved = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
-    return ((curved @ _LAB.T - _LAB_CENTRE) / _LAB_HALF_RANGE).clip(-1, 1).astype(np.float32)
+    xyz = _XYZ.astype(np.float32) @ _LINEAR.take(frames).reshape(-1, 3).T
+    roots = np.exp(np.log(np.maximum(xyz, 0.008856)) / 3)  # NumPy's cbrt is several times slower.
+    curved = np.where(xyz > 0.008856, roots, 7.787 * xyz + 16 / 116)
+    planes = ((_LAB @ curved - _LAB_CENTRE) / _LAB_HALF_RANGE).clip(-1, 1)
+    return np.stack(list(planes), axis=-1).reshape(frames.shape)

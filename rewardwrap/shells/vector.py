@@ -1,6 +1,7 @@
 """The reward engine around a gymnasium vector env."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -166,9 +167,11 @@ class _Workers(AsyncVectorEnv):
 def _batched(entries: dict[int, Info], rows: int, blank: Info) -> Info:
     """Infos in gymnasium's layout: an array for each key, and a mask under "_key"."""
     infos: Info = {}
-    for key in {key: None for info in (blank, *entries.values()) for key in info}:
-        is_list = key == "step_rewards"
-        values = (entries.get(row, blank).get(key, [] if is_list else 0.0) for row in range(rows))
-        infos[key] = np.fromiter(values, object if is_list else float, rows)
-        infos[f"_{key}"] = np.array([key in entries.get(row, ()) for row in range(rows)])
+    each = [entries.get(row, {}) for row in range(rows)]
+    for key in dict.fromkeys(itertools.chain(blank, *each)):
+        if key == "step_rewards":
+            infos[key] = np.fromiter([info.get(key, []) for info in each], object, rows)
+        else:
+            infos[key] = np.array([info.get(key, 0.0) for info in each], float)
+        infos[f"_{key}"] = np.array([key in info for info in each])
     return infos

@@ -89,12 +89,14 @@ class _History:
         if space.shape is None:
             raise ValueError(f"frame_stack cannot stack {space}. Remove it from the observation.")
         self._zeros, self._length, self._newest = zeros, length, 0
-        self._is_image = _is_image(space)
-        shape = _channels_first(space.low).shape if self._is_image else space.shape
-        self._turns = self._is_image and (space.shape != shape or channels_last(shape))
-        self._ring = np.zeros((length, *shape), space.dtype)
-        self._orders = [np.roll(np.arange(length), -1 - newest) for newest in range(length)]
-        self._joined = (length * shape[0], *shape[1:]) if self._is_image else self._ring.shape
+        is_image = _is_image(space)
+        shape = _channels_first(space.low).shape if is_image else space.shape
+        self._turns = is_image and (space.shape != shape or channels_last(shape))
+        rows, *rest = shape if is_image else (1, *shape)  # What one value takes up.
+        self._ring = np.zeros((length * rows, *rest), space.dtype)
+        ends = range(rows, len(self._ring) + 1, rows)
+        self._places = [slice(end - rows, end) if is_image else end - 1 for end in ends]
+        self._orders = [np.roll(np.arange(len(self._ring)), -end) for end in ends]
         if isinstance(space, spaces.Box):
             low, high = (self._filled(bound) for bound in (space.low, space.high))
             if zeros:
@@ -111,9 +113,10 @@ class _History:
 
     def push(self, value: Any) -> np.ndarray:
         self._newest = newest = (self._newest + 1) % self._length
-        self._ring[newest] = _channels_first(np.asarray(value)) if self._turns else value
-        stack = self._ring.take(self._orders[newest], 0)
-        return stack.reshape(self._joined) if self._is_image else stack
+        if self._turns:
+            value = _channels_first(np.asarray(value))
+        self._ring[self._places[newest]] = value
+        return self._ring.take(self._orders[newest], 0)
 
     def _filled(self, value: Any) -> np.ndarray:
         return [self.push(value) for _ in range(self._length)][-1]
