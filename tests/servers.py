@@ -17,6 +17,7 @@ from rewardwrap.integrations.serve.front import Front
 from rewardwrap.integrations.serve.jobs import run
 from rewardwrap.integrations.serve.served import Served
 
+SERVE = (sys.executable, "-m", "rewardwrap", "serve", "--port", "0")
 LOOPBACK = {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
 
 
@@ -49,9 +50,9 @@ def front(encoder, name="model", batch_size=4, max_bytes=100_000, port=0):
 class Command:
     """`rewardwrap serve`, from when it has printed its `url` or has failed."""
 
-    def __init__(self, *arguments, under=(), **environment):
+    def __init__(self, *arguments, program=SERVE, **environment):
         self.process = psutil.Popen(
-            [*under, sys.executable, "-m", "rewardwrap", "serve", *arguments, "--port", "0"],
+            [*program, *arguments],
             env={**os.environ, **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -61,6 +62,8 @@ class Command:
         self.url, self.output, self._seen = None, "", set()
 
     def __enter__(self):
+        deadline = threading.Timer(240, self.__exit__)
+        deadline.start()
         for line in self.process.stdout:
             self.output += line
             self.processes()
@@ -68,6 +71,7 @@ class Command:
                 self.url = match[1]
                 threading.Thread(target=self.process.stdout.read, daemon=True).start()
                 break
+        deadline.cancel()
         return self
 
     def __exit__(self, *_):

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from servers import LOOPBACK, Command
+from servers import LOOPBACK, SERVE, Command
 
 import rewardwrap as rw
 from rewardwrap import encoders
@@ -21,6 +21,27 @@ from rewardwrap.integrations.serve.cluster import share
 from rewardwrap.integrations.serve.server import _resources
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_video
+
+CLUSTER = """
+import signal
+from rewardwrap.integrations.serve.cluster import connected
+
+with connected(None) as ray:
+    from ray import serve
+
+    serve.start(proxy_location="Disabled")
+
+    @serve.deployment(ray_actor_options={"num_cpus": 0})
+    class Other:
+        def __init__(self):
+            from rewardwrap.integrations.serve.replica import keep_to_the_node_address
+
+            keep_to_the_node_address()
+
+    serve.run(Other.bind())
+    print("Serving at", ray.get_runtime_context().gcs_address, flush=True)
+    signal.pause()
+"""
 
 
 def rewards_of(spec, before_step=lambda step: None):
@@ -159,16 +180,19 @@ def test_xclip_by_text_and_by_video(frames):
 
 
 @pytest.mark.slow
-def test_joining_a_cluster_leaves_its_other_applications_running(pixels):
-    raylet = " ".join(pixels.processes("raylet/raylet")[0].cmdline())
-    address, clips = re.search(r"--gcs-address=(\S+)", raylet)[1], np.ones((1, 1, 8, 8, 3), "u1")
-    with Command("pixels", "--cluster", address, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0") as guest:
-        assert guest.url, guest.output
-        embedded = encoders.load(guest.url).embed(clips)
-        assert len(pixels.replicas()) == 2
-        check_nothing_is_left(guest, signal.SIGTERM)
-    assert len(pixels.replicas()) == 1
-    assert torch.equal(encoders.load(pixels.url).embed(clips), embedded)
+def test_joining_a_cluster_leaves_its_other_applications_running():
+    with Command(program=[sys.executable, "-c", CLUSTER]) as host:
+        others = host.replicas()
+        assert len(others) == 1, host.output
+        local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+        with Command("pixels", "--cluster", host.url, **local) as guest:
+            assert guest.url, guest.output
+            clips = np.full((1, 1, 8, 8, 3), 255, np.uint8)
+            assert encoders.load(guest.url).embed(clips).tolist() == [[1] * 192]
+            (own,) = set(host.replicas()) - set(others)
+            check_nothing_is_left(guest, signal.SIGTERM)
+        own.wait(20)
+        assert host.replicas() == others
 
 
 @pytest.mark.slow
@@ -185,7 +209,7 @@ def test_weights_that_do_not_load_stop_the_server(tmp_path):
 def test_nothing_but_loopback_is_contacted(tmp_path):
     calls = "trace=connect,bind,sendto,sendmmsg"
     strace = ["strace", "-f", "--seccomp-bpf", "-s0", "-e", calls, "-o", tmp_path / "calls"]
-    with Command("pixels", under=strace) as command:
+    with Command("pixels", program=[*strace, *SERVE]) as command:
         encoders.load(command.url).embed(np.ones((1, 1, 8, 8, 3), "u1"))
         command.process.children()[0].terminate()
         assert command.process.wait(120) == 0

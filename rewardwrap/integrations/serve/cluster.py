@@ -40,6 +40,7 @@ def _start(ray: Any) -> None:
             _node_ip_address="127.0.0.1",
             include_dashboard=False,
             resources={"TPU": 0},  # Ray would look a TPU up at such an address too.
+            _system_config={"worker_niceness": 0},  # At Ray's 15, trainers starve the replicas.
             logging_level="warning",
         )
 

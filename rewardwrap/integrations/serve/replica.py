@@ -18,7 +18,7 @@ def _rows(jobs: list[Job]) -> int:
     return sum(len(job.rows) for job in jobs)
 
 
-def _keep_to_the_node_address() -> None:
+def keep_to_the_node_address() -> None:
     """Serve opens a gRPC port in each replica on every interface, and has no option for it."""
     add_port = replica.add_port_to_grpc_server
     address = build_address(ray.util.get_node_ip_address(), 0)
@@ -29,7 +29,7 @@ class Replica:
     """Requests that arrive during one pass share the next, so none waits for a batch to fill."""
 
     def __init__(self, served: Served) -> None:
-        _keep_to_the_node_address()
+        keep_to_the_node_address()
         self._encoder, self._thread = served.load(), ThreadPoolExecutor(1)
         self._description = self._thread.submit(served.warm_up, self._encoder).result()
         batched: Any = self.answer

@@ -29,6 +29,8 @@ def run_server(
 
         own = cluster is None
         resources = _resources(ray.cluster_resources(), replicas, gpus, own)
+        each = "{num_cpus:g} CPU, {num_gpus:g} GPU".format(**resources)
+        print(f"Waiting for replicas: {replicas} x ({each}). Ctrl-C stops the server.", flush=True)
         with _deployed(served, replicas, resources, own) as handle:
 
             async def submit(job: Job) -> Outcome:
@@ -40,11 +42,7 @@ def run_server(
             description = handle.describe.remote().result()
             front = Front(encoder, description, submit)
             address = f"{f'[{host}]' if is_ipv6 else host}:{listener.getsockname()[1]}"
-            print(
-                f"Serving at http://{address} in {description.precision}. Replicas: {replicas}. "
-                f"GPUs for each: {resources['num_gpus']:g}. Ctrl-C stops it.",
-                flush=True,
-            )
+            print(f"Serving at http://{address} in {description.precision}.", flush=True)
             config = uvicorn.Config(front, log_level="warning", timeout_graceful_shutdown=5)
             uvicorn.Server(config).run([listener])
 
@@ -79,7 +77,8 @@ def _deployed(
         num_replicas=replicas,
         ray_actor_options=resources,
         max_ongoing_requests=2 * served.batch_size,  # One batch runs while the next gathers.
-        graceful_shutdown_wait_loop_s=0.1,
+        graceful_shutdown_wait_loop_s=0.1,  # The front has stopped by then.
+        graceful_shutdown_timeout_s=2,
         logging_config=quiet,
     )(Replica)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
