@@ -84,6 +84,7 @@ class Diffusion(Predictive):
         noise, noise_scale: Whether the chain samples, and at what temperature. The draws follow
             from the env's seed and the step.
         num_sample: How many chains are averaged.
+        precision: "bf16" is faster, but moves scores enough to change how steps rank.
         standardise, config, task: As for `Viper`.
     """
 
@@ -99,7 +100,7 @@ class Diffusion(Predictive):
         noise_scale: float = 1.0,
         num_sample: int = 1,
         device: str = "auto",
-        precision: str = "auto",
+        precision: str = "fp32",
         batch_size: int = 16,
         **options: Any,
     ) -> None:
