@@ -18,9 +18,8 @@ import numpy as np
 import torch
 
 import rewardwrap as rw
-from benchmarks import dense, layouts
+from benchmarks import dense, floors, layouts
 from benchmarks.speed import Row
-from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_video
 from rewardwrap.networks.vqgan import PUBLISHED
@@ -28,6 +27,7 @@ from rewardwrap.rewards.diffusion.fitting import PRESETS as DIFFUSION
 from rewardwrap.rewards.viper.fitting import PRESETS as VIPER
 
 STEPS, ROUNDS = 16, 3
+TOLERANCES = {"bf16": 5e-2, "fp32": 1e-4}
 SIZES = {
     "viper": {**VIPER["published"].network, "tokenizer": PUBLISHED, "positions": 5120},
     "diffusion": {**DIFFUSION["published"].network, "tokenizer": PUBLISHED},
@@ -46,16 +46,15 @@ def compared(kind: str, folder: Path, frames: np.ndarray) -> Iterator[Row]:
     baseline = functools.partial(getattr(dense, kind), weights, frames, SIZES[kind]["heads"])
     theirs, ours = ({"draw": dense.greedy}, {"noise": False}) if kind == "diffusion" else ({}, {})
     expected, runs, gaps = baseline(**theirs), [], []
-    for precision, tolerance in {"auto": 5e-2, "fp32": 1e-4}.items():
+    for precision in floors.precisions("cpu"):
         spec = {"type": kind, "model": model, "standardise": False, "device": "cpu"}
         spec["precision"] = precision
         gaps.append(np.abs(rw.score(spec | ours, frames) / expected - 1).max())
-        assert gaps[-1] < tolerance, f"{kind} in {precision} differs by {gaps[-1]}"
+        assert gaps[-1] < TOLERANCES[precision], f"{kind} in {precision} differs by {gaps[-1]}"
         runs.append(functools.partial(rw.score, rw.rewards.build(spec), frames))
     seconds = [[cpu_seconds(run) for run in (baseline, *runs)] for _ in range(ROUNDS)]
     usual, *rates = STEPS / np.min(seconds, axis=0)
-    default = f"default ({Placement('cpu').resolve()[1]})".replace("torch.", "")
-    for name, rate, gap in zip((default, "fp32"), rates, gaps, strict=True):
+    for name, rate, gap in zip(floors.precisions("cpu"), rates, gaps, strict=True):
         yield Row(f"{kind} at the published size, {name}", rate, usual, gap)
 
 

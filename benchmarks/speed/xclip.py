@@ -8,12 +8,14 @@ import torch
 import transformers
 
 import rewardwrap as rw
+from benchmarks import floors
 from benchmarks.speed import Row, rates
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.simulators import suite
 
-MODEL, TEXT, EVERY, STEPS = "microsoft/xclip-base-patch32", "a robot walking", 128, 384
+MODEL, TEXT, EVERY, STEPS = "microsoft/xclip-base-patch32", "a robot walking", 128, 256
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (STEPS, 6)).astype(np.float32)
+TOLERANCES = {"bf16": 1e-2, "fp32": 1e-3}
 
 
 def usual_loop(env, model, processor) -> list[float]:
@@ -46,15 +48,20 @@ def rows() -> Iterator[Row]:
     processor = transformers.AutoProcessor.from_pretrained(MODEL)
     baseline = functools.partial(usual_loop, suite.load("walker", "walk"), model, processor)
     expected = np.array(baseline())
-    runs, gaps = [], []
-    for precision, tolerance in {"auto": 1e-2, "fp32": 1e-3}.items():
+    ours, gaps, models = {}, {}, {}
+    for precision in floors.precisions():
         spec = {"type": "similarity", "encoder": "xclip", "text": TEXT, "precision": precision}
         env = rw.make("rewardwrap/walker-walk-v0", action_scale=False, reward=spec)
-        runs.append(functools.partial(wrapped_loop, env))
-        gaps.append(np.abs(runs[-1]() - expected).max())
-        assert gaps[-1] < tolerance, f"{precision} scores differ by {gaps[-1]}"
-    usual, *ours = rates(STEPS, baseline, *runs)
-    for name, rate, gap in zip(
-        (f"default ({Placement().resolve()[1]})", "fp32"), ours, gaps, strict=True
-    ):
-        yield Row(f"X-CLIP text reward, {name.replace('torch.', '')}", rate, usual, gap)
+        ours[precision] = functools.partial(wrapped_loop, env)
+        gap = gaps[precision] = np.abs(ours[precision]() - expected).max()
+        assert gap < TOLERANCES[precision], f"{precision} scores differ by {gap}"
+        clip = np.zeros((1, 8, 224, 224, 3), np.uint8)
+        models["model", precision] = floors.model_alone(
+            rw.terms(env)[0].encoder, clip, len(expected)
+        )
+    walker = floors.walker_alone(ACTIONS, 224, "exact", EVERY // 8)
+    runs = {"baseline": baseline, "walker": walker} | ours | models
+    rate = dict(zip(runs, rates(STEPS, *runs.values()), strict=True))
+    for precision, gap in gaps.items():
+        floor = floors.in_turn(rate["walker"], rate["model", precision])
+        yield Row(f"X-CLIP text reward, {precision}", rate[precision], rate["baseline"], gap, floor)
