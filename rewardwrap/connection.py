@@ -18,14 +18,22 @@ class Connection:
         timeout: Seconds to wait for the server, on each try.
         retries: Further tries after a time-out, a lost connection or a busy server.
         extra: What a user without urllib3 is told to install.
+        refusal: What is raised for status 400. Any other failure is a ConnectionError.
     """
 
-    def __init__(self, url: str, timeout: float, retries: int, extra: str) -> None:
+    def __init__(
+        self,
+        url: str,
+        timeout: float,
+        retries: int,
+        extra: str,
+        refusal: type[Exception] = ConnectionError,
+    ) -> None:
         require("urllib3", extra)
         address = urllib.parse.urlsplit(str(url))
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
-        self.url, self._extra = url.rstrip("/"), extra
+        self.url, self._extra, self._refusal = url.rstrip("/"), extra, refusal
         self._timeout, self._retries = positive("timeout", timeout), whole("retries", retries, 0)
 
     def request(self, method: str, path: str, **content: Any) -> bytes:
@@ -49,7 +57,7 @@ class Connection:
                 "server is up, or raise timeout= or retries=."
             ) from error
         if reply.status != 200:
-            kind = ValueError if reply.status == 400 else ConnectionError
+            kind = self._refusal if reply.status == 400 else ConnectionError
             reason = reply.data[:500].decode(errors="replace")
             raise kind(f"{url} answered {reply.status}: {reason}")
         return reply.data

@@ -62,7 +62,7 @@ class Command:
         self.url, self.output, self._seen = None, "", set()
 
     def __enter__(self):
-        deadline = threading.Timer(240, self.__exit__)
+        deadline = threading.Timer(240, self.close)
         deadline.start()
         for line in self.process.stdout:
             self.output += line
@@ -75,6 +75,9 @@ class Command:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         for process in self.processes():
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()

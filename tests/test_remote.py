@@ -95,6 +95,13 @@ def test_genrl_equals_the_local_one(prompt):
     assert served == pytest.approx(local, abs=1e-6)
 
 
+def test_forward_backward_sees_what_the_local_one_does():
+    with front(Reader()) as server:
+        served = rw.rewards.ForwardBackward(FRAMES, encoder=server.url).features(FRAMES)
+    local = rw.rewards.ForwardBackward(FRAMES, encoder=Reader()).features(FRAMES)
+    assert served == pytest.approx(local, abs=1e-6)
+
+
 def test_a_genrl_model_remembers_the_address_that_it_was_fitted_with(server, tmp_path):
     model = fitting.fit(
         "genrl", EXPERTS, tmp_path / "m", **settings_for("genrl", encoder=server.url)

@@ -1,5 +1,6 @@
 """`rewardwrap serve` on a real Ray, whose node is 127.0.0.1."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -7,9 +8,11 @@ import signal
 import socket
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from servers import LOOPBACK, SERVE, Command
@@ -193,6 +196,18 @@ def test_joining_a_cluster_leaves_its_other_applications_running():
             check_nothing_is_left(guest, signal.SIGTERM)
         own.wait(20)
         assert host.replicas() == others
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_start_leaves_nothing(number):
+    with contextlib.closing(Command("pixels")) as command:
+        while not command.processes("agent.py") and command.process.poll() is None:
+            time.sleep(0.05)
+        assert command.processes("agent.py")
+        command.stop(number)
+        psutil.wait_procs(command.processes(), timeout=2)
+        assert command.processes() == []
 
 
 @pytest.mark.slow

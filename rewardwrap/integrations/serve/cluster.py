@@ -13,7 +13,10 @@ from rewardwrap.checks import require
 
 @contextlib.contextmanager
 def connected(cluster: str | None) -> Iterator[Any]:
-    """The `ray` module, connected to `cluster` or else to a new Ray that ends with the block."""
+    """The `ray` module, connected to `cluster` or else to a new Ray.
+
+    It is for the whole life of a process: it takes over its signals, and ends all its children.
+    """
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     if cluster is None:
         # Read on import, on Linux too. Otherwise Ray swaps 127.0.0.1 for an address that it finds
@@ -28,10 +31,23 @@ def connected(cluster: str | None) -> Iterator[Any]:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own.
         yield ray
     finally:
-        ray.shutdown(wait_for_processes=True)
+        _stop(ray)
+
+
+def _stop(ray: Any) -> None:
+    """Ray alone leaves its agents running when it is interrupted as it starts."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    psutil = require("psutil", "serve")
+    started = psutil.Process().children(recursive=True)
+    ray.shutdown(wait_for_processes=True)
+    for process in {*started, *psutil.Process().children(recursive=True)}:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _start(ray: Any) -> None:
+    os.environ.setdefault("PYTHONWARNINGS", "ignore::DeprecationWarning")  # Serve's own, of Ray.
     # Even with no dashboard and no usage statistics, Ray's API server asks the clouds' metadata
     # addresses where it is. No option turns that off, and Serve does without the server.
     with mock.patch("ray._private.node.Node.start_api_server"):

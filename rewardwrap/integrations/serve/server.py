@@ -79,6 +79,7 @@ def _deployed(
         max_ongoing_requests=2 * served.batch_size,  # One batch runs while the next gathers.
         graceful_shutdown_wait_loop_s=0.1,  # The front has stopped by then.
         graceful_shutdown_timeout_s=2,
+        max_constructor_retry_count=1,
         logging_config=quiet,
     )(Replica)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
@@ -89,7 +90,9 @@ def _deployed(
         try:
             handle = serve.run(deployment.bind(served), name=name, route_prefix=None)
         except RuntimeError as error:
-            cause = str(error).strip().rpartition("\n")[2]
+            status = serve.status().applications[name]
+            report = status.deployments.get(Replica.__name__, status).message
+            cause = report.strip().rpartition("\n")[2]
             raise ValueError(f"The replicas did not start. {cause}") from error
         yield handle
 
