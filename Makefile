@@ -20,11 +20,14 @@ test: .venv/ready
 test-slow: .venv/ready
 	$(BIN)/pytest -m slow
 
-# Meta-World pins an older MuJoCo than dm_control allows. All else is borrowed from .venv.
-.venv-robots/ready: | .venv/ready
-	$(PYTHON) -m venv .venv-robots
-	$(BIN)/python -c '$(SITE)' > "$$(.venv-robots/bin/python -c '$(SITE)')/borrowed.pth"
-	.venv-robots/bin/pip install --quiet --no-warn-conflicts 'metaworld==3.1.2' 'gymnasium-robotics==1.4.2'
+# These hold what must stay out of .venv, and borrow all else from it. Meta-World pins an older
+# MuJoCo than dm_control allows, and the peers are only there to be timed against.
+.venv-robots/ready: PACKAGES := metaworld==3.1.2 gymnasium-robotics==1.4.2
+.venv-peers/ready: PACKAGES := envpool==1.2.5 shimmy==2.1.0 torchrl==0.15.0
+.venv-robots/ready .venv-peers/ready: | .venv/ready
+	$(PYTHON) -m venv $(@D)
+	$(BIN)/python -c '$(SITE)' > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
+	$(@D)/bin/pip install --quiet --no-warn-conflicts $(PACKAGES)
 	@touch $@
 
 test-robots: .venv-robots/ready
@@ -40,5 +43,6 @@ format: .venv/ready
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: .venv/ready
-	$(BIN)/python -m benchmarks.speed
+bench: .venv-peers/ready
+	.venv-peers/bin/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.sweep

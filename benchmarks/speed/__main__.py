@@ -1,4 +1,7 @@
-"""`python -m benchmarks.speed [NAME ...]` runs the named modules of this folder, or all."""
+"""`python -m benchmarks.speed [NAME ...]` runs the named modules of this folder, or all.
+
+`pixels` and `wrappers` need the peers that `make bench` installs in .venv-peers.
+"""
 
 import importlib
 import pkgutil
@@ -13,6 +16,6 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or [name for name in found if name != "__main__"]:
         module = importlib.import_module(f"{speed.__name__}.{name}")
         for work, ours, baseline, gap, floor in module.rows():
-            rates = f"{ours:,.0f} | {baseline:,.0f} | {ours / baseline:.1f}x"
+            rates = f"{ours:,.0f} | {baseline:,.0f} | {ours / baseline:.2f}x"
             near = f"{ours / floor:.0%}" if floor else ""
             print(f"| {work} | {rates} | {near} | {gap:.1g} |", flush=True)

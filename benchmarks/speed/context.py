@@ -11,9 +11,10 @@ import numpy as np
 
 import rewardwrap as rw
 from benchmarks.speed import Row, rates
+from benchmarks.speed.pixels import bare
 from rewardwrap.simulators import suite
 
-SIDE, STEPS = 84, 100
+SIDE, STEPS = 84, 60
 ACTIONS = np.random.default_rng(0).uniform(-1, 1, (STEPS, 6)).astype(np.float32)
 
 
@@ -53,4 +54,6 @@ def rows() -> Iterator[Row]:
         for (frame, paid), (expected, due) in zip(found, usual(), strict=True)
     )
     assert gap < 1e-4, f"frames or rewards differ by {gap}"
-    yield Row('Pixels, context and a frame reward, "exact"', *rates(STEPS, ours, usual), gap)
+    alone = bare(suite.load("walker", "walk"), "exact", ACTIONS, repeat=1, look=brightness)
+    *speeds, floor = rates(STEPS, ours, usual, alone)
+    yield Row('Pixels, context and a frame reward, "exact"', *speeds, gap, floor)

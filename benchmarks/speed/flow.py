@@ -31,6 +31,12 @@ def batched_loop(decode, latents: np.ndarray, conditions: np.ndarray) -> np.ndar
     return np.array([decode(*step) for step in zip(latents, conditions, strict=True)])
 
 
+def bare_loop(graph, inputs: torch.Tensor) -> None:
+    with torch.inference_mode(), torch.jit.optimized_execution(False):
+        for normal, conditions in zip(*inputs, strict=True):
+            graph(normal, conditions)
+
+
 def rows() -> Iterator[Row]:
     random = np.random.default_rng(0)
     walks = np.sin(random.normal(0, 0.1, (20, 200, WIDTH)).cumsum(axis=1))
@@ -45,4 +51,6 @@ def rows() -> Iterator[Row]:
         gap = np.abs(ours() - usual()).max()
         assert gap < 1e-4, f"actions differ by {gap}"
         name = "one env" if envs == 1 else f"{envs} envs"
-        yield Row(f"Flow decoding, {name}", *rates(STEPS * envs, ours, usual), gap)
+        bare = functools.partial(bare_loop, flow.network.traced(envs), torch.from_numpy(inputs))
+        *speeds, floor = rates(STEPS * envs, ours, usual, bare)
+        yield Row(f"Flow decoding, {name}", *speeds, gap, floor)
