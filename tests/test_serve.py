@@ -31,8 +31,9 @@ from rewardwrap.integrations.serve.cluster import connected
 
 with connected(None) as ray:
     from ray import serve
+    from ray._common.network_utils import find_free_port
 
-    serve.start(proxy_location="Disabled")
+    serve.start(http_options={"host": "127.0.0.1", "port": find_free_port()})
 
     @serve.deployment(ray_actor_options={"num_cpus": 0})
     class Other:

@@ -103,11 +103,10 @@ def _extras() -> Iterator[Finding]:
 
 
 def _versions(package: str, extra: str) -> Iterator[tuple[str, str | None]]:
-    """What an extra installs, through other packages' extras too. None is not installed."""
+    """What an extra installs, and what its packages' own extras lack. None is not installed."""
     for line in metadata.requires(package) or []:
-        if match := re.match(
-            rf"([\w.-]+)(?:\[(.*?)\])?.*extra == ['\"]{re.escape(extra)}['\"]", line
-        ):
+        match = re.match(rf"([\w.-]+)(?:\[(.*?)\])?.*extra == ['\"]{re.escape(extra)}['\"]", line)
+        if match and "platform" not in line:  # Some of Ray's exist only for Linux.
             name, inner = match.groups()
             try:
                 yield name, metadata.version(name)
@@ -115,7 +114,7 @@ def _versions(package: str, extra: str) -> Iterator[tuple[str, str | None]]:
                 yield name, None
                 continue
             for own in inner.split(",") if inner else []:
-                yield from _versions(name, own)
+                yield from (found for found in _versions(name, own) if found[1] is None)
 
 
 def _install(extra: str) -> str:
