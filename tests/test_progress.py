@@ -12,6 +12,7 @@ import rewardwrap as rw
 from rewardwrap.media.videos import write_video
 from rewardwrap.rewards.progress import ALIVE
 from rewardwrap.rewards.progress.demos import path_covered
+from rewardwrap.rewards.progress.sight import Sight
 
 START, GOAL, PIT = (0.5, 0.15), (0.5, 0.85), (0.15, 0.5)
 
@@ -99,6 +100,14 @@ def test_it_tells_a_motion_from_its_reverse_and_from_standing_still():
     forwards, backwards = (play(env, places)[0].mean() for places in (circles, circles[::-1]))
     still = np.mean([play(env, [place] * 2)[0] for place in circles[:20]])
     assert forwards > 1.5 * backwards and forwards > 1.5 * still
+
+
+def test_a_jump_too_far_for_optical_flow_is_not_taken_for_rest():
+    sight = Sight((32, 32))
+    pit, goal = sight.look(film([PIT, GOAL]))
+    *flow, unrest = sight.features(pit, goal)[sight.motion].reshape(3, 7, 7)[:, 3, 5]
+    assert abs(flow[0]) < 0.1 and unrest > 1
+    assert not sight.features(goal, goal)[sight.motion].any()
 
 
 def test_size_codec_pace_tint_and_idling_of_the_demos_hardly_show(tmp_path):
@@ -203,14 +212,15 @@ def test_a_state_of_format_1_pays_what_it_paid(tmp_path):
     with pytest.warns(UserWarning, match="other demos"):
         rw.load(env, tmp_path)
     assert rw.terms(env)[0].steps == 20
-    assert play(env, way(GOAL, 4))[0] == pytest.approx([0.246, 0.216, 0.415], abs=1e-3)
+    assert play(env, way(GOAL, 4))[0] == pytest.approx([0.446, 0.384, 0.635], abs=1e-3)
     assert np.isfinite(play(env, wander(0, 40))[0]).all()
 
 
 def test_each_episode_can_choose_its_demos():
     env = make({"east": film(way(GOAL)), "north": film(way(PIT))}, goal_key="to")
-    last = [play(env, way(GOAL, 6), to=to)[0][-1] for to in ("east", "north")]
-    assert last[0] > 0.85 and last[1] < 0.5
+    for to, end in {"east": GOAL, "north": PIT}.items():
+        alone = play(make(film(way(end))), way(GOAL, 6))[0]
+        assert play(env, way(GOAL, 6), to=to)[0].tolist() == alone.tolist()
 
 
 @pytest.mark.parametrize("encoder", ["pixels", "dinov2"])

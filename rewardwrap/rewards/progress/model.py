@@ -15,10 +15,10 @@ from rewardwrap.rewards.progress.demos import Examples
 # Motion's part of the squared distance between two typical frames, which is 1.
 _MOTION_TO_A_GOAL, _MOTION_IN_A_CYCLE = 0.15, 0.35
 _RIDGES = (0.1, 10.0)  # Here and below: for the sharp regression, then the smooth one.
-_BENDS, _SHARES = np.array([0.7, 1.5]), np.array([1.0, 0.8])
+_BENDS, _SHARES = np.array([0.7, 1.2]), np.array([1.0, 0.8])
 _TRUST_IN_WRONG = 0.3
 _LATE = 0.8  # From this place on, a demo counts as at its goal.
-_NEAR_GOAL, _NEAR_START = 0.2, 0.4  # Squared distances.
+_NEAR_GOAL, _NEAR_START = 0.3, 0.4  # Squared distances.
 _PAIRS, _SAME_POSE = 15, 0.2
 # As parts of the goal's value. The cap matters where the goal is to stay at the start.
 _MARGIN, _HIGHEST_FLOOR = 0.02, 0.3
@@ -110,23 +110,31 @@ def _offset(past: np.ndarray, shown: np.ndarray) -> np.ndarray:
         while len(gaps) < _PAIRS and np.isfinite(squares.flat[closest := squares.argmin()]):
             i, j = divmod(closest, len(shown))
             gaps.append(past[i] - shown[j])
-            squares[np.square(past - past[i]).sum(1) <= radii[0]] = np.inf
-            squares[:, np.square(shown - shown[j]).sum(1) <= radii[1]] = np.inf
+            squares[_squares(past[[i]], past)[0] <= radii[0]] = np.inf
+            squares[:, _squares(shown[[j]], shown)[0] <= radii[1]] = np.inf
+            squares[i] = squares[:, j] = np.inf  # Rounding may exceed the radius of a still agent.
         offset = np.median(gaps, axis=0)
     return offset
 
 
 def _solve(gram: np.ndarray, ridges: np.ndarray, labels: np.ndarray) -> np.ndarray:
     gram[np.diag_indices_from(gram)] += ridges
-    factor = scipy.linalg.cho_factor(gram.T, lower=True, overwrite_a=True)
-    return scipy.linalg.cho_solve(factor, labels).astype(np.float32)
+    factor = scipy.linalg.cho_factor(gram.T, lower=True, overwrite_a=True, check_finite=False)
+    return scipy.linalg.cho_solve(factor, labels.astype(gram.dtype), check_finite=False)
 
 
 def _kernels(squares: np.ndarray) -> np.ndarray:
     """Laplacian and Gaussian, stacked. The cap keeps far points clear of slow denormals."""
-    return np.exp(-np.stack([np.sqrt(squares + 1e-4), squares]).clip(max=20))
+    exponents = np.multiply.outer(np.array([1, 0.5], np.float32), squares)
+    np.sqrt(squares + 1e-4, out=exponents[0])
+    exponents.clip(max=20, out=exponents)
+    return np.exp(np.negative(exponents, out=exponents), out=exponents)
 
 
 def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances between the rows of `a` and of `b`."""
-    return np.maximum(np.vecdot(a, a)[:, None] + np.vecdot(b, b) - 2 * (a @ b.T), 0)
+    squares = a @ b.T
+    squares *= -2
+    squares += np.vecdot(a, a)[:, None]
+    squares += np.vecdot(b, b)
+    return squares.clip(min=0, out=squares)

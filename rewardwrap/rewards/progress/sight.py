@@ -1,4 +1,4 @@
-"""What `progress` sees in a frame: a blurred pose, and which way things are moving."""
+"""What `progress` sees in a frame: a blurred pose, and which way and how much things move."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,6 +12,7 @@ _BRIGHTNESS, _COLOUR, _FLOW, _MOTION = 24, 12, 42, 7
 _BLUR = 0.7  # In cells.
 _FAINT = 1.0  # A slope of fewer grey levels per cell is taken for noise.
 _SLOW = 0.3  # Flow saturates at about this many cells per step, so pace hardly shows.
+_FAST, _UNREST, _BARE = 2.0, 2.0, 8.0  # Of unrest: where it saturates, its top, and its noise.
 _WIDEST = 1024  # Longer embeddings are folded to this length.
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
@@ -39,7 +40,7 @@ class Sight:
         self._brightness, self._colour = _Pool(size, _BRIGHTNESS), _Pool(size, _COLOUR)
         self._flow = _Pool(size, _FLOW)
         self._motion = _Pool(self._flow.size, _MOTION)
-        self.motion = slice(-2 * self._motion.size[0] * self._motion.size[1], None)
+        self.motion = slice(-3 * self._motion.size[0] * self._motion.size[1], None)
 
     def look(self, frames: Sequence[np.ndarray]) -> list[Look]:
         looks = [self._plain(frame) for frame in frames]
@@ -49,11 +50,16 @@ class Sight:
         return [Look(pose, look.grey) for pose, look in zip(poses, looks, strict=True)]
 
     def features(self, before: Look, now: Look, pace: float = 1.0) -> np.ndarray:
-        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) in (-1, 1)."""
-        slopes = np.stack(np.gradient(before.grey + now.grey)) / 2
-        flow = self._motion(slopes * (before.grey - now.grey))
-        flow /= self._motion(slopes * slopes) + _FAINT**2
-        return np.append(now.pose, np.tanh(flow * (pace / _SLOW)))
+        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) and unrest.
+
+        A thing that jumps by more than its width has no flow. Unrest, which has no direction, still
+        tells spinning through the goal from resting there.
+        """
+        slopes, change = np.stack(np.gradient(before.grey + now.grey)) / 2, before.grey - now.grey
+        edges = self._motion(slopes * slopes) + _FAINT**2
+        flow = np.tanh(self._motion(slopes * change) / edges * (pace / _SLOW))
+        speed = np.sqrt(self._motion(change * change) / (edges.sum(0) + _BARE))
+        return np.concatenate([now.pose, flow, _UNREST * np.tanh(speed * (pace / _FAST))], None)
 
     def _plain(self, frame: np.ndarray) -> Look:
         planes = (_YCBCR @ frame.reshape(-1, 3).T.astype(np.float32)).reshape(3, *frame.shape[:2])
