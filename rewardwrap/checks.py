@@ -2,11 +2,9 @@
 
 import dataclasses
 import difflib
-import importlib
 import inspect
 import numbers
 from collections.abc import Collection, Mapping
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -81,15 +79,3 @@ def replaced(defaults: Fields, given: Mapping[str, Any], name: str) -> Fields:
     for key in given:
         choice(name, key, keywords(type(defaults)))
     return dataclasses.replace(defaults, **given)  # type: ignore[type-var]
-
-
-def require(module: str, extra: str) -> ModuleType:
-    """Imports an optional dependency, or says how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(
-            f"This needs {module}, from rewardwrap's '{extra}' extra. "
-            f"In rewardwrap's folder, run: pip install '.[{extra}]'",
-            name=error.name,
-        ) from error

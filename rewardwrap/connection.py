@@ -5,7 +5,8 @@ import os
 import urllib.parse
 from typing import Any
 
-from rewardwrap.checks import positive, require, whole
+from rewardwrap.checks import positive, whole
+from rewardwrap.extras import require
 
 _BUSY = (429, 502, 503, 504)
 

@@ -116,4 +116,4 @@ def test_doctor_gives_a_fix_for_each_problem(capsys, monkeypatch):
     assert "problem rendering vulkan fails" in printed
     assert "Fix: Unset MUJOCO_GL" in printed
     assert "NVIDIA driver Fix: Install a CUDA build" in printed
-    assert "Fix: In rewardwrap's folder, run: pip install '.[train]'" in printed
+    assert 'lacks pygame-ce Fix: Run: pip install "stable-baselines3>=' in printed

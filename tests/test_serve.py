@@ -142,7 +142,7 @@ def test_each_replica_gets_a_gpu_where_there_are_any():
         ("pixels --max-request-mb 0", "max_request_mb must be"),
         ("pixels --port 70000", "port must be"),
         ("pixels --port {taken}", "already in use"),
-        ("pixels --port 0", r"pip install '\.\[serve\]'"),
+        ("pixels --port 0", r'pip install "ray\[serve\]>='),
     ],
 )
 def test_mistakes_are_caught_before_ray_starts(arguments, message, monkeypatch):

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from importlib import metadata
 from typing import Literal, NamedTuple
 
+from rewardwrap.extras import how_to_install, requirements
 from rewardwrap.simulators import gl
 
 _RENDER = """
@@ -48,7 +49,7 @@ def doctor() -> None:
 def _rendering() -> Finding:
     """Draws a real frame, in a process of its own, because a bad back end can crash or hang."""
     if importlib.util.find_spec("mujoco") is None:
-        return Finding("rendering", "note", "MuJoCo is not installed", _install("dm-control"))
+        return Finding("rendering", "note", "MuJoCo is not installed", how_to_install("dm-control"))
     chosen = os.environ.get("MUJOCO_GL")
     if not gl.choose_backend():
         return Finding("rendering", "problem", "no back end works", gl.REMEDY)
@@ -95,7 +96,7 @@ def _extras() -> Iterator[Finding]:
         if extra != "dev":
             found = dict(_versions("rewardwrap", extra))
             if missing := ", ".join(name for name, version in found.items() if version is None):
-                yield Finding(f"extra {extra}", "note", f"lacks {missing}", _install(extra))
+                yield Finding(f"extra {extra}", "note", f"lacks {missing}", how_to_install(extra))
             else:
                 yield Finding(
                     f"extra {extra}", "ok", ", ".join(f"{n} {v}" for n, v in found.items())
@@ -104,18 +105,12 @@ def _extras() -> Iterator[Finding]:
 
 def _versions(package: str, extra: str) -> Iterator[tuple[str, str | None]]:
     """What an extra installs, and what its packages' own extras lack. None is not installed."""
-    for line in metadata.requires(package) or []:
-        match = re.match(rf"([\w.-]+)(?:\[(.*?)\])?.*extra == ['\"]{re.escape(extra)}['\"]", line)
-        if match and "platform" not in line:  # Some of Ray's exist only for Linux.
-            name, inner = match.groups()
-            try:
-                yield name, metadata.version(name)
-            except metadata.PackageNotFoundError:
-                yield name, None
-                continue
-            for own in inner.split(",") if inner else []:
-                yield from (found for found in _versions(name, own) if found[1] is None)
-
-
-def _install(extra: str) -> str:
-    return f"In rewardwrap's folder, run: pip install '.[{extra}]'"
+    for requirement in requirements(package, extra):
+        name, inner = re.findall(r"([\w.-]+)(?:\[(.*?)\])?", requirement)[0]
+        try:
+            yield name, metadata.version(name)
+        except metadata.PackageNotFoundError:
+            yield name, None
+            continue
+        for own in inner.split(",") if inner else []:
+            yield from (found for found in _versions(name, own) if found[1] is None)

@@ -10,8 +10,9 @@ from typing import Any
 
 import tyro
 
-from rewardwrap.checks import frame_size, require, whole
+from rewardwrap.checks import frame_size, whole
 from rewardwrap.cli.arguments import parse_options
+from rewardwrap.extras import require
 from rewardwrap.integrations.rollouts import Policy, random_policy, record_episode
 from rewardwrap.media.videos import write_video
 from rewardwrap.registry import make

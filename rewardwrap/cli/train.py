@@ -8,8 +8,9 @@ from typing import Any, Literal
 import tyro
 from tqdm import tqdm
 
-from rewardwrap.checks import require, whole
+from rewardwrap.checks import whole
 from rewardwrap.cli.arguments import parse_options, parse_spec
+from rewardwrap.extras import require
 from rewardwrap.integrations.agents import learn, make_agent
 from rewardwrap.integrations.rollouts import random_policy, record_episode, true_return
 from rewardwrap.media.videos import write_video

@@ -8,10 +8,11 @@ from typing import Any
 import safetensors
 from torch import Tensor
 
-from rewardwrap.checks import flag, require
+from rewardwrap.checks import flag
 from rewardwrap.encoders import hub
 from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.loading import frozen
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.networks.checkpoints import Checkpoint
 

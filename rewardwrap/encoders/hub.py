@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import Size, flag, require
+from rewardwrap.checks import Size, flag
 from rewardwrap.encoders.base import Frozen, Runtime, middle
 from rewardwrap.encoders.loading import frozen
+from rewardwrap.extras import require
 
 
 class HubEncoder(Frozen):

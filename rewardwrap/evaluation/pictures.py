@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike, replacing
 from rewardwrap.media.images import resize
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.wrappers.base import Env, Info
 
 GAMMA = 0.98

@@ -7,7 +7,8 @@ import dm_env
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import choice, require
+from rewardwrap.checks import choice
+from rewardwrap.extras import require
 from rewardwrap.integrations.credit import Ledger
 from rewardwrap.media.files import PathLike
 from rewardwrap.options import Options

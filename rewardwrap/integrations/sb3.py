@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import require, whole
+from rewardwrap.checks import whole
+from rewardwrap.extras import require
 from rewardwrap.integrations.buffers import Books, Replay, Rollouts
 from rewardwrap.media.files import PathLike
 from rewardwrap.registry import make_several

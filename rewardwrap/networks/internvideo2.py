@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.networks.checkpoints import Checkpoint
 
 SIDE, PATCH, TEXT_LAYERS = 224, 14, 19

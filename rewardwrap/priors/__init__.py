@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import choice, keywords, require
+from rewardwrap.checks import choice, keywords
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors.prior import Flow
 from rewardwrap.wrappers.actions import ActionChunk

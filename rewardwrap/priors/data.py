@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.recordings import VERSION, Recording

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from rewardwrap.checks import flag, require
+from rewardwrap.checks import flag
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors import data
 from rewardwrap.priors.latents import Latents

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.simulators import gl
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 
 
 @contextlib.contextmanager

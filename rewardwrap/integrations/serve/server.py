@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 from typing import Any
 
-from rewardwrap.checks import require
+from rewardwrap.extras import require
 from rewardwrap.integrations.serve.cluster import connected, share
 from rewardwrap.integrations.serve.jobs import Job, Outcome
 from rewardwrap.integrations.serve.served import Served

@@ -10,7 +10,8 @@ from typing import Any
 
 from torch import nn
 
-from rewardwrap.checks import choice, require
+from rewardwrap.checks import choice
+from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike, existing, naming
 from rewardwrap.media.statistics import Statistics
 from rewardwrap.networks.checkpoints import Checkpoint
