@@ -76,6 +76,13 @@ def test_a_small_thing_on_black_has_no_bars():
     assert bars(frame) == (5, 0)
 
 
+def test_a_thing_that_grows_on_black_is_kept_whole():
+    frames = np.zeros((20, 48, 48, 3), np.uint8)
+    for t, frame in enumerate(frames):
+        frame[18:30, : 4 + 2 * t] = 255
+    assert np.array_equal(read_footage(frames, View()).frames, frames)
+
+
 @pytest.mark.parametrize("task", [folder.name for folder in sorted(DEMOS.iterdir())])
 def test_clean_demos_are_kept_whole(task):
     path, view = DEMOS / task / "1.mp4", View((42, 42))

@@ -42,6 +42,8 @@ def read_footage(video: Video, view: View) -> Footage:
     if added.any():
         message = f"{name} has frames that look like a title or a fade: {added.sum()} are left out."
         warnings.warn(message, stacklevel=2)
+    if any(width) and np.ptp([bars(frame) for frame in frames[~added]], axis=0).max() > 1:
+        width = (0, 0)  # Bars stay where they are. This is a thing on a black background.
     frames = _unbarred(video, view, picks[~added]) if any(width) else frames[~added]
     return Footage(frames, np.ptp(cells[~added], axis=0).max() > _NOISE, any(width))
 
