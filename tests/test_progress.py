@@ -10,6 +10,7 @@ import pytest
 
 import rewardwrap as rw
 from rewardwrap.media.videos import write_video
+from rewardwrap.rewards import progress
 from rewardwrap.rewards.progress import ALIVE
 from rewardwrap.rewards.progress.demos import path_covered
 from rewardwrap.rewards.progress.sight import Sight
@@ -193,6 +194,18 @@ def test_it_resumes_exactly_and_every_changes_nothing(tmp_path):
     assert play(resumed, wander(3, 300))[0].tolist() == expected.tolist()
     assert play(batched, wander(3, 300))[0].sum() == pytest.approx(expected.sum(), abs=1e-9)
     assert len(rw.terms(env)[0].state()["/past"]) == 1000
+
+
+def test_it_fits_on_one_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in pools.info()}
+
+    env, seen = make(), set()
+    pools = progress._LIBRARIES.select(user_api="blas")
+    monkeypatch.setattr(progress.Learner, "see", lambda *_: seen.update(threads()))
+    with pools.limit(limits=2):
+        play(env, way(GOAL))
+        assert seen == {1} and threads() == {2}
 
 
 def test_frozen_it_is_a_function_of_the_frames_alone():

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from rewardwrap.checks import choice, finite, whole
 from rewardwrap.media.images import resize
@@ -19,6 +20,8 @@ ALIVE = 0.05
 """The least that a step pays, so that going on always beats failing."""
 
 _SIDE = 84
+# NumPy and SciPy each keep threads that spin after a call, and crowd out the env and the agent.
+_LIBRARIES = ThreadpoolController()
 
 
 class Progress(Reward):
@@ -79,24 +82,8 @@ class Progress(Reward):
         }
 
     def score(self, windows: list[Window], learn: bool) -> list[float]:
-        looks = iter(self._sight.look([f for window in windows for f in self._frames(window)]))
-        values = []
-        for window in windows:
-            learner = self._learners[self._goals.name(window.episode)]
-            memory = window.episode.memory
-            if "look" not in memory:
-                memory["look"] = next(looks)
-            for _ in window.samples:
-                before, memory["look"] = memory["look"], next(looks)
-                features = self._sight.features(before, memory["look"])
-                values.append(ALIVE + (1 - ALIVE) * learner.model.value(features))
-                if learn:
-                    learner.see(features)
-            if window.terminated and self._is_success(learner, features, learn):
-                # With the step's own value, that is 1 / (1 - gamma): no lingering can earn more.
-                window.extras["ending"] = 1 / (1 - self.gamma) - values[-1]
-                values[-1] += window.extras["ending"]
-        return values
+        with _LIBRARIES.limit(limits=1, user_api="blas"):
+            return self._values(windows, learn)
 
     def state(self, weights_only: bool = False) -> State:
         return {
@@ -116,6 +103,26 @@ class Progress(Reward):
             learner.check(by_goal[goal])
         for goal, learner in self._learners.items():
             learner.load_state(by_goal[goal])
+
+    def _values(self, windows: list[Window], learn: bool) -> list[float]:
+        looks = iter(self._sight.look([f for window in windows for f in self._frames(window)]))
+        values = []
+        for window in windows:
+            learner = self._learners[self._goals.name(window.episode)]
+            memory = window.episode.memory
+            if "look" not in memory:
+                memory["look"] = next(looks)
+            for _ in window.samples:
+                before, memory["look"] = memory["look"], next(looks)
+                features = self._sight.features(before, memory["look"])
+                values.append(ALIVE + (1 - ALIVE) * learner.model.value(features))
+                if learn:
+                    learner.see(features)
+            if window.terminated and self._is_success(learner, features, learn):
+                # With the step's own value, that is 1 / (1 - gamma): no lingering can earn more.
+                window.extras["ending"] = 1 / (1 - self.gamma) - values[-1]
+                values[-1] += window.extras["ending"]
+        return values
 
     def _examples(self, videos: list[Video]) -> Examples:
         demos = read_examples(videos, self.view, self._sight)
