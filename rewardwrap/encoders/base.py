@@ -14,7 +14,7 @@ from torch import Tensor
 from rewardwrap.checks import Size, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
-from rewardwrap.media.images import View
+from rewardwrap.media.images import View, covering
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -167,9 +167,6 @@ def _levels(values: tuple[float, ...], device: torch.device) -> Tensor:
 
 def _resized(pixels: Tensor, size: Size, crop: bool) -> Tensor:
     """`media.images.resize` for floats (B, T, 3, H, W), on their device."""
-    (rows, columns), (height, width) = pixels.shape[-2:], size
-    cover = max(height, width * rows // columns), max(width, height * columns // rows)
-    scaled = F.interpolate(
-        pixels.flatten(0, 1), cover if crop else size, mode="bilinear", antialias=True
-    )
+    shape = covering(size, *pixels.shape[-2:]) if crop else size
+    scaled = F.interpolate(pixels.flatten(0, 1), shape, mode="bilinear", antialias=True)
     return middle(scaled, size).unflatten(0, pixels.shape[:2])

@@ -75,15 +75,19 @@ def resize(frame: np.ndarray, size: Size | None, crop: bool = False) -> np.ndarr
     """
     if size is None or frame.shape[:2] == size:
         return frame
-    (height, width), (rows, columns) = size, frame.shape[:2]
-    if crop:
-        height = max(height, size[1] * rows // columns)
-        width = max(width, size[0] * columns // rows)
+    rows, columns = frame.shape[:2]
+    height, width = covering(size, rows, columns) if crop else size
     rows_first = columns - width >= rows - height  # Otherwise Pillow may begin with the columns.
     if rows_first and 2 < max(rows / height, columns / width) < 2 * _GAP:
         frame = _narrowed(frame, width)
     top, left = (height - size[0]) // 2, (width - size[1]) // 2
     return _bilinear(frame, height, width)[top : top + size[0], left : left + size[1]]
+
+
+def covering(size: Size, rows: int, columns: int) -> Size:
+    """The smallest shape with a frame's proportions that `size` can be cut from."""
+    height, width = size
+    return max(height, width * rows // columns), max(width, height * columns // rows)
 
 
 def _bilinear(frame: np.ndarray, height: int, width: int) -> np.ndarray:
