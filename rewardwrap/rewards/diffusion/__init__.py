@@ -84,7 +84,7 @@ class Diffusion(Predictive):
         noise, noise_scale: Whether the chain samples, and at what temperature. The draws follow
             from the env's seed and the step.
         num_sample: How many chains are averaged.
-        precision: "bf16" is faster, but moves scores enough to change how steps rank.
+        precision: "bf16" is faster where the hardware has it, but moves the scores.
         standardise, config, task: As for `Viper`.
     """
 
