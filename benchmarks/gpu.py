@@ -20,8 +20,8 @@ import tyro
 from benchmarks import floors
 from benchmarks.speed import rates
 from rewardwrap.encoders.base import IMAGENET_MEAN, IMAGENET_STD
+from rewardwrap.engine.calls import as_scores
 from rewardwrap.rewards.similarity import Similarity
-from rewardwrap.scoring.calls import as_scores
 
 CHECKED, CALLS = 6, 5
 EXACT, ROUGH = np.array([0.02, 1e-3]), np.array([0.25, 0.1])

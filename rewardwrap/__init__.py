@@ -2,20 +2,20 @@
 
 from rewardwrap import context, priors, rewards
 from rewardwrap.media.recordings import Recording
+from rewardwrap.offline import fit_statistics, score
 from rewardwrap.options import Options
+from rewardwrap.priors.wrappers import FlowPrior
 from rewardwrap.registry import make, make_vec, register, register_suite
-from rewardwrap.shells.controls import disable, enable, freeze, load, save, sync, terms
-from rewardwrap.shells.decoding import FlowPrior
-from rewardwrap.shells.embedded import Embedded, VectorEmbedded
-from rewardwrap.shells.offline import fit_statistics, score
-from rewardwrap.shells.single import LearnedReward
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.stack import wrap
+from rewardwrap.state import disable, enable, freeze, load, save, sync, terms
 from rewardwrap.wrappers.actions import ActionChunk, ActionDtype, ActionRepeat, ActionScale
+from rewardwrap.wrappers.embedded import Embedded, VectorEmbedded
 from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed
 from rewardwrap.wrappers.frames import Frames, Pixels
 from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import FrameStack, Lab
+from rewardwrap.wrappers.reward import LearnedReward
 
 __version__ = "0.1.0"
 __all__ = [

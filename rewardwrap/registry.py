@@ -12,11 +12,11 @@ from gymnasium.envs.registration import EnvSpec
 
 from rewardwrap.checks import choice
 from rewardwrap.options import Options
-from rewardwrap.shells import vector
-from rewardwrap.shells.workers import TIMEOUT
 from rewardwrap.simulators import suite
 from rewardwrap.simulators.adapters import FromDmEnv
 from rewardwrap.stack import several, single
+from rewardwrap.vector import gymnasium as vector
+from rewardwrap.vector.workers import TIMEOUT
 from rewardwrap.wrappers.base import Env, VectorEnv, plain
 
 _DRQ = {"action_repeat": 2, "pixels": 84, "frame_stack": 3}

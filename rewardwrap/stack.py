@@ -14,21 +14,21 @@ from rewardwrap import priors
 from rewardwrap.checks import whole
 from rewardwrap.options import Options
 from rewardwrap.priors import Flow
-from rewardwrap.shells import vector
-from rewardwrap.shells.batch import Batch
-from rewardwrap.shells.controls import engines
-from rewardwrap.shells.decoding import FlowPrior
-from rewardwrap.shells.single import LearnedReward
+from rewardwrap.priors.conditions import Conditions, Layout, prepared
+from rewardwrap.priors.wrappers import FlowPrior
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv, layers
+from rewardwrap.state import engines
+from rewardwrap.vector import gymnasium as vector
+from rewardwrap.vector.batch import Batch
 from rewardwrap.wrappers.actions import ActionChunk, ActionRepeat, ActionScale
 from rewardwrap.wrappers.base import Env
 from rewardwrap.wrappers.capture import Needs
-from rewardwrap.wrappers.conditions import Conditions, Layout, prepared
 from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed, MetaWorldSeed, is_metaworld
 from rewardwrap.wrappers.frames import Frames, Pixels
 from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import FrameStack, Lab, has_images
 from rewardwrap.wrappers.reporting import Report
+from rewardwrap.wrappers.reward import LearnedReward
 
 
 def wrap(env: Any, **options: Any) -> Any:
@@ -40,7 +40,9 @@ def wrap(env: Any, **options: Any) -> Any:
     if isinstance(env, gym.vector.VectorEnv):
         return _existing(vector, env, chosen)
     if hasattr(type(env), "env_method"):  # Asking SB3 itself would import torch.
-        return _existing(importlib.import_module("rewardwrap.shells.sb3"), env, chosen)
+        return _existing(
+            importlib.import_module("rewardwrap.integrations.sb3.vec_env"), env, chosen
+        )
     inner = as_gymnasium(env)
     if inner is env:
         return single(env, chosen)

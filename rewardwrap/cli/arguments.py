@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rewardwrap.rewards import build
-from rewardwrap.shells.controls import load
+from rewardwrap.state import load
 
 
 def parse_spec(text: str) -> Any:

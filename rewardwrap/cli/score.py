@@ -6,15 +6,15 @@ from pathlib import Path
 
 import tyro
 
+from rewardwrap import offline
 from rewardwrap.checks import choice, positive
 from rewardwrap.cli.arguments import parse_options, parse_rewards
+from rewardwrap.engine.reward import Reward
 from rewardwrap.evaluation.curves import unused_name
 from rewardwrap.evaluation.pictures import Curves, annotated, write_plot
 from rewardwrap.extras import require
 from rewardwrap.media.files import existing, replacing
 from rewardwrap.media.videos import find_videos, write_video
-from rewardwrap.scoring.reward import Reward
-from rewardwrap.shells import offline
 
 _PLOTS = (".png", ".svg", ".pdf")
 

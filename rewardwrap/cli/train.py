@@ -15,7 +15,7 @@ from rewardwrap.integrations.agents import learn, make_agent
 from rewardwrap.integrations.rollouts import random_policy, record_episode, true_return
 from rewardwrap.media.videos import write_video
 from rewardwrap.registry import make
-from rewardwrap.shells.controls import save
+from rewardwrap.state import save
 from rewardwrap.wrappers.base import Info
 
 Curve = list[tuple[int, float, float]]

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rewardwrap.engine.reward import Reward, Window
 from rewardwrap.evaluation.films import Film
 from rewardwrap.evaluation.metrics import correlations
 from rewardwrap.evaluation.sampling import prefix_lengths
 from rewardwrap.media.videos import spread
-from rewardwrap.scoring.reward import Reward, Window
-from rewardwrap.shells.offline import score, terms_of
+from rewardwrap.offline import score, terms_of
 from rewardwrap.wrappers.capture import Sample
 
 _SHOWN_FRAMES = 6

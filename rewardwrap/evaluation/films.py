@@ -10,7 +10,7 @@ from rewardwrap.media.files import existing, naming
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.recordings import Recording, is_recording
 from rewardwrap.media.videos import Video
-from rewardwrap.shells.offline import steps_of
+from rewardwrap.offline import steps_of
 
 Frames = list[np.ndarray]
 

@@ -12,10 +12,10 @@ from rewardwrap.extras import require
 from rewardwrap.integrations.credit import Ledger
 from rewardwrap.media.files import PathLike
 from rewardwrap.options import Options
-from rewardwrap.shells.controls import engines
 from rewardwrap.simulators import gl, suite
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.stack import as_gymnasium, single
+from rewardwrap.state import engines
 from rewardwrap.wrappers.actions import ActionDtype
 from rewardwrap.wrappers.base import Env
 

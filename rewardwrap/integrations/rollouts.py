@@ -9,10 +9,10 @@ import numpy as np
 from rewardwrap.checks import Size
 from rewardwrap.media.images import View
 from rewardwrap.media.recordings import Recording
+from rewardwrap.priors.conditions import Conditions
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.actions import ActionChunk, bounds_of
 from rewardwrap.wrappers.base import Env
-from rewardwrap.wrappers.conditions import Conditions
 from rewardwrap.wrappers.frames import Frames, frames_of
 from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import leaves

@@ -12,8 +12,8 @@ from rewardwrap.extras import require
 from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.recordings import VERSION, Recording
+from rewardwrap.priors.conditions import FRAMES, Layout, join, span
 from rewardwrap.wrappers.actions import bounds_of
-from rewardwrap.wrappers.conditions import FRAMES, Layout, join, span
 from rewardwrap.wrappers.observations import leaves
 
 _BOUNDS = "action_bounds"

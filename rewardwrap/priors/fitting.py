@@ -13,13 +13,13 @@ from torch import Tensor
 from rewardwrap.checks import choice, positive, whole
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import as_frame
+from rewardwrap.priors.conditions import FRAMES, Layout, join
 from rewardwrap.priors.data import Episode, episodes
 from rewardwrap.priors.network import KIND, Network
 from rewardwrap.training.episodes import Episodes
 from rewardwrap.training.loop import Task, train
 from rewardwrap.training.models import save_model, workspace
 from rewardwrap.training.recipes import Recipe, choose
-from rewardwrap.wrappers.conditions import FRAMES, Layout, join
 
 _STARTS = 64
 _SAMPLE = 100_000  # Rows from which means and ranges are taken.

@@ -9,9 +9,9 @@ import zuko
 from torch import Tensor, nn
 
 from rewardwrap.media.files import PathLike
+from rewardwrap.priors.conditions import Layout
 from rewardwrap.training.loop import seeded
 from rewardwrap.training.models import describe_model, read_weights
-from rewardwrap.wrappers.conditions import Layout
 
 KIND = "prior"
 _BINS = 8

@@ -11,8 +11,8 @@ from rewardwrap.checks import flag
 from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors import data
+from rewardwrap.priors.conditions import Layout, join
 from rewardwrap.priors.latents import Latents
-from rewardwrap.wrappers.conditions import Layout, join
 
 
 class Flow:

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rewardwrap.checks import choice
+from rewardwrap.engine.reward import Episode, Reward, Window
 from rewardwrap.rewards.fitting import fit
 from rewardwrap.rewards.functions import PerClip, PerFrame
-from rewardwrap.scoring.reward import Episode, Reward, Window
 
 __all__ = [
     "TYPES",

@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from rewardwrap.encoders.base import Prepare, Runtime
 from rewardwrap.encoders.loading import frozen_mixed
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.engine.reward import Reward, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.statistics import Statistics
 from rewardwrap.networks.checkpoints import Checkpoint
 from rewardwrap.networks.mixed import mixed
-from rewardwrap.scoring.reward import Reward, Window
 from rewardwrap.training.models import describe_model, read_weights
 
 

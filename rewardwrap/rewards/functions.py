@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from rewardwrap.checks import choice, whole
-from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.engine.reward import Reward, Window
 
 
 def clip_span(window: int | str | None, every: int) -> int | str | None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from rewardwrap.checks import choice
-from rewardwrap.scoring.reward import Episode, Reward
+from rewardwrap.engine.reward import Episode, Reward
 
 Goal = TypeVar("Goal")
 Texts = str | Sequence[str]

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from rewardwrap.checks import choice, fraction
+from rewardwrap.engine.calls import as_scores
+from rewardwrap.engine.reward import Episode, Reward, Window
 from rewardwrap.rewards.functions import clip_span
-from rewardwrap.scoring.calls import as_scores
-from rewardwrap.scoring.reward import Episode, Reward, Window
 
 
 class Judged(Reward):

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from rewardwrap.checks import positive, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
+from rewardwrap.engine.reward import Reward, State, Window
 from rewardwrap.media.images import resize, unstack
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.fitted import Runner
-from rewardwrap.scoring.reward import Reward, State, Window
 from rewardwrap.training.tensors import (
     as_arrays,
     optimizer_arrays,

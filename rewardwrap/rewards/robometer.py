@@ -9,9 +9,9 @@ import numpy as np
 
 from rewardwrap.checks import choice, whole
 from rewardwrap.connection import Connection
+from rewardwrap.engine.reward import Episode
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.judged import Judged
-from rewardwrap.scoring.reward import Episode
 
 _OUTPUTS = {
     "progress": ("outputs_progress", "progress_pred"),

@@ -9,11 +9,11 @@ from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.checks import choice, fraction, whole
+from rewardwrap.engine.reward import Episode
 from rewardwrap.media.videos import Videos, find_videos, read_images, read_video, spread
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.judged import Judged
 from rewardwrap.rewards.scores import SCORES, average, compare, projected
-from rewardwrap.scoring.reward import Episode
 
 _DEFAULT_ENCODERS: dict[str, encoders.EncoderLike] = {
     "text": "xclip",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rewardwrap.checks import choice, finite, flag
-from rewardwrap.scoring.reward import Reward, Window
+from rewardwrap.engine.reward import Reward, Window
 from rewardwrap.wrappers.base import Info
 
 Predicate = Callable[[Info, Info], Any]

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from rewardwrap.checks import choice, flag, replaced, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.engine.reward import Episode, State, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import to_lab
 from rewardwrap.media.videos import Videos, find_videos, read_frames, spread
@@ -20,7 +21,6 @@ from rewardwrap.rewards.contrastive.learner import Learner, Training
 from rewardwrap.rewards.contrastive.losses import SHORTEST
 from rewardwrap.rewards.fitted import Fitted, Model, Runner, unseen_frames
 from rewardwrap.rewards.goals import Goals
-from rewardwrap.scoring.reward import Episode, State, Window
 from rewardwrap.training.tensors import with_gradients
 
 

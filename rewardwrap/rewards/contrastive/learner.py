@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from rewardwrap.checks import flag, positive, whole
+from rewardwrap.engine.reward import State
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.contrastive import losses
 from rewardwrap.rewards.fitted import Model, Runner
-from rewardwrap.scoring.reward import State
 from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, under
 
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from rewardwrap import encoders
 from rewardwrap.checks import flag, positive, replaced, whole
 from rewardwrap.encoders.placement import Placement
+from rewardwrap.engine.reward import Episode, Reward, State, Window
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.videos import Videos, find_videos, read_images
 from rewardwrap.rewards.forward_backward.frames import best_match, numbered_frame
 from rewardwrap.rewards.forward_backward.learner import Learner, Training
 from rewardwrap.rewards.goals import Goals, Texts, sentences
-from rewardwrap.scoring.reward import Episode, Reward, State, Window
 from rewardwrap.training.tensors import with_gradients
 
 

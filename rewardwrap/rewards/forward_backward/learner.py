@@ -10,9 +10,9 @@ from torch import Tensor
 
 from rewardwrap.checks import fraction, positive, whole
 from rewardwrap.encoders.transfer import upload
+from rewardwrap.engine.reward import State
 from rewardwrap.networks.forward_backward import Maps, on_sphere
 from rewardwrap.rewards.forward_backward import losses
-from rewardwrap.scoring.reward import State
 
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 

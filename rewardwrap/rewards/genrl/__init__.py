@@ -10,6 +10,7 @@ from rewardwrap import encoders
 from rewardwrap.checks import choice, flag, fraction, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import download
+from rewardwrap.engine.reward import NEVER, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import Videos, find_videos
@@ -20,7 +21,6 @@ from rewardwrap.rewards.genrl.prompts import PROMPTS, latents_of, target_of
 from rewardwrap.rewards.genrl.scores import SCORES, SPAN, Latents, causal, table
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.tracking.alignment import best_start
-from rewardwrap.scoring.reward import NEVER, Window
 
 HORIZON = 16
 

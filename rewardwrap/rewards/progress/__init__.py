@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rewardwrap.checks import choice, finite, whole
+from rewardwrap.engine.reward import Reward, State, Window
 from rewardwrap.media.images import resize
 from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
 from rewardwrap.rewards.goals import Goals
@@ -14,7 +15,6 @@ from rewardwrap.rewards.progress.demos import Examples, read_examples
 from rewardwrap.rewards.progress.footage import bars, without
 from rewardwrap.rewards.progress.learner import Learner
 from rewardwrap.rewards.progress.sight import Sight, with_area
-from rewardwrap.scoring.reward import Reward, State, Window
 
 ALIVE = 0.05
 """The least that a step pays, so that going on always beats failing."""

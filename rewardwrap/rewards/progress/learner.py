@@ -4,10 +4,10 @@ import warnings
 
 import numpy as np
 
+from rewardwrap.engine.reward import State
 from rewardwrap.rewards.progress.demos import Examples
 from rewardwrap.rewards.progress.ending import Judge
 from rewardwrap.rewards.progress.model import Model, fit
-from rewardwrap.scoring.reward import State
 
 _KEPT, _RECENT = 1000, 300  # The last rows follow the present, so a new exploit soon stops paying.
 _HORIZON = 1500  # The mean life of a recent row, in steps.

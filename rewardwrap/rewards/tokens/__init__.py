@@ -9,10 +9,10 @@ import numpy as np
 from torch import Tensor, nn
 
 from rewardwrap.encoders.transfer import download
+from rewardwrap.engine.reward import Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.rewards.fitted import Fitted, Model, Runner
 from rewardwrap.rewards.tokens import authors
-from rewardwrap.scoring.reward import Window
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import numpy as np
 from rewardwrap import encoders
 from rewardwrap.checks import choice, fraction, positive, whole
 from rewardwrap.encoders.transfer import download
+from rewardwrap.engine.reward import NEVER, Reward, Window
 from rewardwrap.media.videos import Videos
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.rewards.scores import PERFECT, SCORES
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
 from rewardwrap.rewards.tracking.demos import MAX_FRAMES, Demos, steps_of
 from rewardwrap.rewards.tracking.transport import transport_costs
-from rewardwrap.scoring.reward import NEVER, Reward, Window
 
 _TRANSPORT = {"epsilon": 0.01, "iterations": 100, "scale": None}
 SETTINGS: dict[str, dict[str, Any]] = {

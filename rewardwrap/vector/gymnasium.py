@@ -11,12 +11,12 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rewardwrap.checks import choice, positive
 from rewardwrap.priors import Flow
-from rewardwrap.shells import workers
-from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
-from rewardwrap.shells.decoding import VectorFlowPrior
-from rewardwrap.shells.followed import Followed
-from rewardwrap.shells.stand_ins import as_numpy
+from rewardwrap.priors.wrappers import VectorFlowPrior
 from rewardwrap.simulators.adapters import layers
+from rewardwrap.vector import workers
+from rewardwrap.vector.batch import Batch, Moments, refuse_changed_space
+from rewardwrap.vector.followed import Followed
+from rewardwrap.vector.stand_ins import as_numpy
 from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
 from rewardwrap.wrappers.reporting import MOMENT
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from rewardwrap.rewards import RewardLike
-from rewardwrap.scoring.engine import Engine
-from rewardwrap.shells import sharing
+from rewardwrap.engine.engine import Engine
+from rewardwrap.rewards import RewardLike, sharing
 from rewardwrap.simulators.adapters import reset_needed
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 from rewardwrap.wrappers.capture import Moment

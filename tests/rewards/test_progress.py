@@ -175,7 +175,7 @@ def test_an_env_that_can_fail_is_still_paid_for_success_however_often_it_comes()
     ],
 )
 def test_endings_of_real_envs_are_told_apart(id, demo, policy, succeeds):
-    demos = Path(__file__).parents[1] / "benchmarks" / "teaching" / "demos" / id / demo
+    demos = Path(__file__).parents[2] / "benchmarks" / "teaching" / "demos" / id / demo
     with rw.make(id, reward=demos) as env:
         for seed in range(3):
             (seen, _), terminated = env.reset(seed=seed), False
@@ -218,7 +218,7 @@ def test_frozen_it_is_a_function_of_the_frames_alone():
 
 
 def test_a_state_of_format_1_pays_what_it_paid(tmp_path):
-    zipfile.ZipFile(Path(__file__).parent / "fixtures" / "progress-state-v1.zip").extractall(
+    zipfile.ZipFile(Path(__file__).parents[1] / "fixtures" / "progress-state-v1.zip").extractall(
         tmp_path
     )
     env = make(film(way(PIT, 3)), size=8)  # All that it knows must come from the file.

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rewardwrap.engine.reward import Episode, Window
 from rewardwrap.media.videos import spread
-from rewardwrap.scoring.reward import Episode, Window
 from rewardwrap.wrappers.capture import Needs, Sample
 
 

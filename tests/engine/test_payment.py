@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardwrap as rw
+from rewardwrap.engine import engine
 from rewardwrap.rewards import PerClip, PerFrame, Reward
-from rewardwrap.scoring import engine
 
 
 @pytest.mark.parametrize("ending", ["terminated", "truncated"])

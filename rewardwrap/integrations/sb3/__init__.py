@@ -10,22 +10,23 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rewardwrap import state as controls
 from rewardwrap.checks import whole
 from rewardwrap.extras import require
-from rewardwrap.integrations.buffers import Books, Replay, Rollouts
+from rewardwrap.integrations.sb3.buffers import Books, Replay, Rollouts
 from rewardwrap.media.files import PathLike
 from rewardwrap.registry import make_several
-from rewardwrap.shells import controls
-from rewardwrap.shells.workers import TIMEOUT
+from rewardwrap.vector.workers import TIMEOUT
 
 if TYPE_CHECKING:
-    from stable_baselines3.common import callbacks, vec_env
+    from stable_baselines3.common import callbacks
+    from stable_baselines3.common import vec_env as theirs
 
-    from rewardwrap.shells import sb3 as shell
+    from rewardwrap.integrations.sb3 import vec_env as shell
 else:
     callbacks = require("stable_baselines3.common.callbacks", "train")
-    vec_env = require("stable_baselines3.common.vec_env", "train")
-    shell = require("rewardwrap.shells.sb3", "train")
+    theirs = require("stable_baselines3.common.vec_env", "train")
+    shell = require("rewardwrap.integrations.sb3.vec_env", "train")
 
 
 def make_vec_env(
@@ -39,21 +40,21 @@ def make_vec_env(
     monitor_dir: PathLike | None = None,
     env_kwargs: dict[str, Any] | None = None,
     **options: Any,
-) -> "vec_env.VecEnv":
+) -> "theirs.VecEnv":
     """`rw.make_vec` as a `VecEnv`, inside a `VecMonitor` of the reward that it pays.
 
     Args:
         vec_env_cls: SB3's way to give `mode`: `DummyVecEnv` or `SubprocVecEnv`.
         monitor_dir: Where that monitor writes monitor.csv.
     """
-    modes = {None: mode, vec_env.DummyVecEnv: "sync", vec_env.SubprocVecEnv: "async"}
+    modes = {None: mode, theirs.DummyVecEnv: "sync", theirs.SubprocVecEnv: "async"}
     if vec_env_cls not in modes:
         raise ValueError(f"Make the {vec_env_cls} yourself, and pass it to rw.wrap.")
     options = options if seed is None else {**options, "seed": seed}
     settings = {"mode": modes[vec_env_cls], "timeout": timeout}
     env = make_several(shell, env_id, n_envs, env_kwargs, options, settings)
     log = None if monitor_dir is None else str(Path(monitor_dir) / "monitor.csv")
-    return vec_env.VecMonitor(env, log)
+    return theirs.VecMonitor(env, log)
 
 
 class RewardCallback(callbacks.BaseCallback):

@@ -12,7 +12,7 @@ from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_video, write_video
 from rewardwrap.rewards.progress.footage import bars, read_footage
 
-DEMOS = Path(__file__).parents[1] / "benchmarks" / "teaching" / "demos"
+DEMOS = Path(__file__).parents[2] / "benchmarks" / "teaching" / "demos"
 TASKS = ["MountainCarContinuous-v0", "walker-stand"]
 TASKS += [pytest.param(t, marks=pytest.mark.slow) for t in ("Pendulum-v1", "cartpole-swingup")]
 

@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
 
-from rewardwrap.shells.stand_ins import StandIns, as_numpy, like, row_of
+from rewardwrap.priors.conditions import CONDITION, Conditions
 from rewardwrap.simulators.adapters import layers
+from rewardwrap.vector.stand_ins import StandIns, as_numpy, like, row_of
 from rewardwrap.wrappers.actions import ActionScale
 from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
 from rewardwrap.wrappers.capture import Needs
-from rewardwrap.wrappers.conditions import CONDITION, Conditions
 from rewardwrap.wrappers.frames import Pixels
 from rewardwrap.wrappers.reporting import MOMENT
 

@@ -23,7 +23,7 @@ from scenes import (
 import rewardwrap as rw
 from rewardwrap.media.images import to_lab
 from rewardwrap.rewards.contrastive import losses
-from rewardwrap.shells.embedded import Embedded, VectorEmbedded
+from rewardwrap.wrappers.embedded import Embedded, VectorEmbedded
 
 TRAINING = {"warmup": 1, "every": 4, "learning_rate": 0.01}
 ONE = 1 / 0.07

@@ -9,8 +9,8 @@ import pytest
 from fakes import Counter
 
 import rewardwrap as rw
+from rewardwrap.engine import engine
 from rewardwrap.rewards import PerClip, PerFrame
-from rewardwrap.scoring import engine
 
 slow = pytest.mark.slow
 

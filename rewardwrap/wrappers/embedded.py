@@ -8,7 +8,7 @@ from gymnasium.vector.utils import batch_space
 
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import resize, unstack
-from rewardwrap.shells.stand_ins import as_numpy, like
+from rewardwrap.vector.stand_ins import as_numpy, like
 from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, Wrapper
 
 

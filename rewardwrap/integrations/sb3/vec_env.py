@@ -17,14 +17,14 @@ from stable_baselines3.common.vec_env import (
 
 from rewardwrap.checks import choice, positive
 from rewardwrap.priors import Flow
-from rewardwrap.shells import workers
-from rewardwrap.shells.batch import Batch, Moments, refuse_changed_space
-from rewardwrap.shells.decoding import Decoder
-from rewardwrap.shells.stand_ins import StandIns, row_of
+from rewardwrap.priors.conditions import CONDITION
+from rewardwrap.priors.wrappers import Decoder
 from rewardwrap.simulators.adapters import layers
+from rewardwrap.vector import workers
+from rewardwrap.vector.batch import Batch, Moments, refuse_changed_space
+from rewardwrap.vector.stand_ins import StandIns, row_of
 from rewardwrap.wrappers.base import Env, Info, refuse_goals
 from rewardwrap.wrappers.capture import Moment
-from rewardwrap.wrappers.conditions import CONDITION
 from rewardwrap.wrappers.episodes import EpisodeLength
 from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS, Report
 

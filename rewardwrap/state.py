@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from rewardwrap.checks import choice
+from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.reward import Reward, State
 from rewardwrap.media.files import PathLike, read_arrays, write_arrays
-from rewardwrap.scoring.engine import Engine
-from rewardwrap.scoring.reward import Reward, State
 from rewardwrap.simulators.adapters import layers
 
 VERSION = 1

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from rewardwrap.engine.engine import Engine
 from rewardwrap.integrations.credit import Ledger
-from rewardwrap.scoring.engine import Engine
 from rewardwrap.wrappers.base import Info
 
 

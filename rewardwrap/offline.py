@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from rewardwrap.checks import whole
+from rewardwrap.engine.engine import Engine
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import resize
 from rewardwrap.media.recordings import Recording, is_recording
 from rewardwrap.media.statistics import Statistics
 from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
 from rewardwrap.rewards import Reward, RewardLike, build
-from rewardwrap.scoring.engine import Engine
-from rewardwrap.shells.controls import terms
+from rewardwrap.state import terms
 from rewardwrap.wrappers.base import Info
 from rewardwrap.wrappers.capture import Observer
 

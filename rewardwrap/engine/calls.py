@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.scoring.reward import Reward, Window
-from rewardwrap.scoring.track import Scores
+from rewardwrap.engine.reward import Reward, Window
+from rewardwrap.engine.track import Scores
 
 
 class Caller:

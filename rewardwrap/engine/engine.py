@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rewardwrap.checks import finite, flag, whole
-from rewardwrap.scoring.calls import Caller
-from rewardwrap.scoring.reward import Episode, Reward
-from rewardwrap.scoring.track import Claim, Track
+from rewardwrap.engine.calls import Caller
+from rewardwrap.engine.reward import Episode, Reward
+from rewardwrap.engine.track import Claim, Track
 from rewardwrap.wrappers.base import Info
 from rewardwrap.wrappers.capture import Moment, Needs
 

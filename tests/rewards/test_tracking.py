@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardwrap as rw
+from rewardwrap.engine import engine
 from rewardwrap.rewards.tracking import SETTINGS, demos
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
 from rewardwrap.rewards.tracking.transport import in_band, transport_costs
-from rewardwrap.scoring import engine
 
 sides, seeds = st.integers(1, 12), st.integers(0, 999)
 

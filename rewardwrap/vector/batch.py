@@ -3,10 +3,9 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rewardwrap.rewards import RewardLike
-from rewardwrap.scoring.engine import Engine
-from rewardwrap.shells import sharing
-from rewardwrap.shells.stand_ins import StandIns
+from rewardwrap.engine.engine import Engine
+from rewardwrap.rewards import RewardLike, sharing
+from rewardwrap.vector.stand_ins import StandIns
 from rewardwrap.wrappers.base import Info
 from rewardwrap.wrappers.capture import Moment
 

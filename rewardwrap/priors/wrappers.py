@@ -6,10 +6,10 @@ import numpy as np
 
 from rewardwrap import priors
 from rewardwrap.priors import Flow, PriorLike
-from rewardwrap.shells.stand_ins import as_numpy, like
+from rewardwrap.priors.conditions import CONDITION, Conditions, prepared
 from rewardwrap.simulators.adapters import layers, reset_needed
+from rewardwrap.vector.stand_ins import as_numpy, like
 from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, Wrapper
-from rewardwrap.wrappers.conditions import CONDITION, Conditions, prepared
 
 
 class Decoder:

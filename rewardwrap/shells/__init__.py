@@ -1,1 +1,0 @@
-"""The reward engine as a wrapper, and the controls that reach it from outside."""

@@ -1,0 +1,1 @@
+"""Vector envs: gymnasium's, batched simulators, and worker processes."""
