@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rewardwrap.demos.folders import sources_at
 from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
 from rewardwrap.evaluation.films import recorded
 from rewardwrap.evaluation.manifests import read_manifest
 from rewardwrap.media.files import PathLike, existing
-from rewardwrap.media.folders import videos_at
 
 Data = PathLike | Iterable[Episode]
 
@@ -36,7 +36,7 @@ def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> D
 
 def _read_folder(folder: Path, labels: Sequence[str]) -> tuple[list[Episode], list[str]]:
     root = folder.resolve()
-    videos = videos_at(root)
+    videos = sources_at(root)
     layout = ", ".join(f"{label}/" for label in labels)
     if not videos:
         raise ValueError(f"Found no video in {folder}. Put them in the folders {layout}.")

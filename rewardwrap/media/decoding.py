@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
 from rewardwrap.media import recordings
+from rewardwrap.media.containers import in_container
 from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame
 
@@ -21,28 +22,46 @@ Picture = Callable[[], np.ndarray]
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".avif", ".tif", ".tiff"}
 ARRAY_SUFFIXES = {".npy", ".npz"}
-VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".gif", ".mpg", ".mpeg", ".ogv"}
+ANIMATION_SUFFIXES = {".gif", ".apng"}
+VIDEO_SUFFIXES = ANIMATION_SUFFIXES | {
+    *(".mp4", ".m4v", ".mov", ".webm", ".mkv", ".avi", ".mpg", ".mpeg", ".ogv"),
+    *(".ts", ".mts", ".m2ts", ".flv", ".wmv", ".3gp"),
+}
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
-def in_file(path: Path) -> Iterator[Picture]:
-    """Whatever goes wrong, the error names the file."""
+def in_file(path: Path, start: float = 0.0, end: float = math.inf) -> Iterator[Picture]:
+    """Whatever goes wrong, the error names the file. Only a container takes a time range."""
     import av
 
     named = functools.partial(naming, path, av.FFmpegError, Image.DecompressionBombError)
     suffix = path.suffix.lower()
-    read = _in_video
-    if suffix in ARRAY_SUFFIXES:
-        read = _in_arrays
-    elif suffix in IMAGE_SUFFIXES | {".gif", ".apng"}:
-        read = _in_image
     with named():
+        check_downloaded(path)
         if suffix in (".heic", ".heif"):  # FFmpeg would give one tile of the photo.
             raise ValueError("HEIC is not supported. Export it as JPEG or PNG.")
+        if is_container(path):
+            pictures = in_container(path, start, end)
+        else:
+            pictures = _in_arrays(path) if suffix in ARRAY_SUFFIXES else _in_image(path)
         picture = None
-        for picture in read(path):
+        for picture in pictures:
             yield named()(picture)
         if picture is None:
-            raise ValueError("it has no frames.")
+            raise ValueError(f"it has no frames{f' from {start:g} s on' if start else ''}.")
+
+
+def check_downloaded(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ValueError("it is a Git LFS pointer, and not the data. Run `git lfs pull`.")
+
+
+def is_container(path: Path) -> bool:
+    """Whether FFmpeg reads the file, so that its frames have timestamps."""
+    others = ARRAY_SUFFIXES | IMAGE_SUFFIXES | ANIMATION_SUFFIXES
+    return path.suffix.lower() not in others and not path.is_dir()
 
 
 def is_still(source: Any) -> bool:
@@ -52,7 +71,18 @@ def is_still(source: Any) -> bool:
         or Path(source).suffix.lower() not in IMAGE_SUFFIXES
     ):
         return False
-    return len(list(itertools.islice(in_file(existing(source)), 2))) == 1
+    return has_one_frame(existing(source))
+
+
+def has_one_frame(path: Path) -> bool:
+    return len(list(itertools.islice(in_file(path), 2))) == 1
+
+
+def in_bytes(encoded: bytes) -> np.ndarray:
+    """Decodes a frame that a dataset stores as PNG or JPEG."""
+    import imageio.v3 as iio
+
+    return iio.imread(encoded, plugin="pillow", index=0, mode="RGB")
 
 
 def in_memory(video: Any) -> Iterator[Picture]:
@@ -117,28 +147,3 @@ def _streamed(stored: Any, key: str) -> Iterable[np.ndarray]:
         return frames()
     file.close()
     return stored[key]
-
-
-def _in_video(path: Path) -> Iterator[Picture]:
-    import av
-
-    with av.open(path) as container:
-        video: Any = container.streams.best("video")
-        if video is None or container.format.name == "tty":  # FFmpeg can draw a text file.
-            raise ValueError("it holds no video.")
-        end = 0.0
-        for packet in container.demux():
-            if packet.pts is not None:
-                end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-            if packet.stream_index == video.index:
-                for frame in packet.decode():
-                    yield functools.partial(_upright, frame, video.sample_aspect_ratio or 1)
-        # FFmpeg ends quietly where a file was cut off, which would make a wrong frame the goal.
-        promised = (container.duration or 0) / av.time_base
-        if end and promised - end > max(0.2, 0.02 * promised):
-            raise ValueError(f"it is cut off after {end:.1f} of {promised:.1f} s. Copy it again.")
-
-
-def _upright(frame: Any, pixel_shape: float) -> np.ndarray:
-    pixels = frame.to_ndarray(format="rgb24", width=round(frame.width * pixel_shape))
-    return np.rot90(pixels, round(frame.rotation / 90))

@@ -44,6 +44,11 @@ def channels_last(shape: tuple[int, ...]) -> bool:
 
 def as_frame(image: Any) -> np.ndarray:
     """Views a grey, RGB or RGBA uint8 image, channels first or last, as (H, W, 3)."""
+    if image is None:
+        raise ValueError(
+            "The frame is None. An env's render() returns None unless the env was made with "
+            "render_mode='rgb_array' and can draw its scene."
+        )
     frame = np.asarray(image)
     if frame.ndim == 4 and len(frame) == 1:  # dm_control's composer adds an axis of time.
         frame = frame[0]
@@ -55,10 +60,18 @@ def as_frame(image: Any) -> np.ndarray:
         raise ValueError(f"A frame must be a grey, RGB or RGBA image, got shape {np.shape(image)}.")
     if frame.dtype != np.uint8:
         raise ValueError(
-            f"A frame must be uint8 from 0 to 255, got {frame.dtype}. "
-            "Convert values from 0 to 1 with (frame * 255).round().astype('uint8')."
+            f"A frame must be uint8 from 0 to 255, got {frame.dtype}. {_conversion(frame)}"
         )
     return frame.repeat(3, axis=-1) if frame.shape[-1] == 1 else frame[..., :3]
+
+
+def _conversion(frame: np.ndarray) -> str:
+    low, high = frame.min(), frame.max()
+    if frame.dtype.kind in "fb" and low >= 0 and high <= 1:
+        return "Convert values from 0 to 1 with (frame * 255).round().astype('uint8')."
+    if low >= 0 and high <= 255:
+        return f"Its values are from {low:g} to {high:g}, so convert it with frame.astype('uint8')."
+    return f"Its values are from {low:g} to {high:g}, so scale them to that range first."
 
 
 def unstack(image: np.ndarray) -> list[np.ndarray]:

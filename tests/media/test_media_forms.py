@@ -18,7 +18,10 @@ FRAMES = COLOURS[:, None, None] * np.ones((32, 48, 1), np.uint8)
 def encode(path, frames, codec="libx264", pixels="yuv420p", options=None, prepare=None, **colour):
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream(codec, 10)
-        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *frames[0].shape[:2], pixels
+        stream.codec_context.height, stream.codec_context.width, stream.codec_context.pix_fmt = (
+            *frames[0].shape[:2],
+            pixels,
+        )
         if prepare:
             prepare(stream)
         for frame in frames:
@@ -89,7 +92,7 @@ def test_longer_sound_or_a_trimmed_start_is_not_taken_for_a_cut(tmp_path, name, 
     """Frames before time 0 are what trimming without re-encoding leaves in an mp4."""
     with av.open(str(tmp_path / name), "w") as container:
         sound, stream = container.add_stream("aac", 8000), container.add_stream("libx264", 10)
-        stream.cctx.height, stream.cctx.width = FRAMES.shape[1:3]
+        stream.codec_context.height, stream.codec_context.width = FRAMES.shape[1:3]
         for index, frame in enumerate(FRAMES.repeat(10, axis=0), start):
             picture = av.VideoFrame.from_ndarray(frame, "rgb24")
             picture.pts = index

@@ -1,0 +1,31 @@
+"""A video that is not a file of its own: an episode of a dataset, or a part of another video."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from rewardwrap.media.decoding import Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Says where frames are. It holds no frames and no open file, and it can be pickled.
+
+    Attributes:
+        name: For messages, such as "/data/lift.hdf5, episode 3".
+        pictures: Decodes the frames, each time that it is called.
+        length: The number of frames, if that is known without decoding.
+        fps, task, success, terminated: What the source says of the episode, or None.
+        is_episode: Whether the source says that this is one episode, so that it is never split.
+    """
+
+    name: str
+    pictures: Callable[[], Iterator[Picture]] = field(repr=False)
+    length: int | None = None
+    fps: float | None = None
+    task: str | None = None
+    success: bool | None = None
+    terminated: bool | None = None
+    is_episode: bool = True
+
+    def __str__(self) -> str:
+        return self.name
