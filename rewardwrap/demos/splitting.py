@@ -56,8 +56,9 @@ def split_episodes(video: Video) -> list[Video]:
 def episode_starts(thumbnails: np.ndarray) -> list[int]:
     """For blurred frames (T, D), the first frame of every episode but the first."""
     steps = np.append(0, _distance(thumbnails[1:], thumbnails[:-1]))
-    jumps = np.array([t for t in np.flatnonzero(steps > _NOISE) if _is_jump(steps, t)], int)
-    resets, others = [], []
+    jumps = np.flatnonzero([step > _NOISE and _is_jump(steps, t) for t, step in enumerate(steps)])
+    resets: list[int] = []
+    others: list[int] = []
     for t in jumps.tolist():
         # The runs on each side reach to the next jump of about this size.
         peers = jumps[steps[jumps] > _NEAR * steps[t]]
@@ -75,8 +76,8 @@ def episode_starts(thumbnails: np.ndarray) -> list[int]:
         is_apart = np.abs(np.array([0, *resets]) - t).min() > shortest
         resets += [t] if is_apart and _NEAR < steps[t] / size < 1 / _NEAR else []
     # An env may draw its reset unlike its first step, which makes two jumps in a row.
-    is_second = {t: steps[t - 1] > _OVER_SLOW * steps[t - 4 : t - 1].max() + _NOISE for t in resets}
-    return sorted(t - int(is_second[t]) for t in resets)
+    least = {t: max(_OVER_SLOW * steps[t - 4 : t - 1].max(), steps[t] / 3) for t in resets}
+    return sorted(t - int(steps[t - 1] > least[t]) for t in resets)
 
 
 def thumbnail(frame: np.ndarray) -> np.ndarray:
