@@ -1,7 +1,9 @@
 """The default reward, on a dot that has to cross the picture."""
 
+import time
 import warnings
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
@@ -9,6 +11,8 @@ import numpy as np
 import pytest
 
 import rewardwrap as rw
+from rewardwrap.integrations.rollouts import record_episode
+from rewardwrap.media.images import resize
 from rewardwrap.media.videos import write_video
 from rewardwrap.rewards import progress
 from rewardwrap.rewards.progress import ALIVE
@@ -75,7 +79,7 @@ def trained(env):
     return env
 
 
-def test_places_follow_the_path_and_ignore_pauses_and_jitter():
+def test_labels_follow_the_path_and_ignore_pauses_and_jitter():
     poses = np.array([[0], [0], [4], [4.5], [4], [10], [10], [10]])
     assert path_covered(poses).tolist() == [0, 0, 0.4, 0.4, 0.4, 1, 1, 1]
     assert path_covered(np.zeros((3, 1))).tolist() == [0, 0.5, 1]
@@ -184,6 +188,94 @@ def test_endings_of_real_envs_are_told_apart(id, demo, policy, succeeds):
             assert (info["reward/progress/ending"] > 90) == succeeds
 
 
+def recorded(places, terminated=True, reward=-1.0):
+    steps = len(places) - 1
+    nothing, rewards = np.zeros(steps + 1), np.full(steps, reward)
+    return rw.Recording(film(places), nothing, nothing[1:], rewards, terminated, not terminated, 30)
+
+
+def successes(env, ends):
+    return [play(env, way(end), terminates=True)[1] > 0 for end in ends]
+
+
+def test_a_demo_that_stays_at_its_start_has_no_successful_ending():
+    nearby = (0.5, 0.19)
+    assert successes(make(film(way(nearby, 5, rest=50))), [nearby, GOAL] * 3) == [False] * 6
+
+
+def test_no_fall_of_the_pole_is_paid_though_the_cart_drifts_in_the_demo():
+    with gym.make("CartPole-v1", render_mode="rgb_array") as env:
+        frames, (seen, _) = [], env.reset(seed=0)
+        for _ in range(120):
+            frames.append(resize(env.render(), (100, 150)))
+            seen = env.step(int(seen @ [0.3, 0.5, 5, 1] > -0.04))[0]
+    with rw.make("CartPole-v1", reward={"type": "progress", "demo": frames, "size": 42}) as env:
+        env.action_space.seed(0)
+        for seed in range(15):
+            env.reset(seed=seed)
+            while not (step := env.step(env.action_space.sample()))[2]:
+                pass
+            assert step[4]["reward/progress/ending"] == 0
+
+
+@pytest.mark.parametrize(
+    ("terminated", "reward", "succeeds"),
+    [(True, -1, True), (True, 0, True), (False, -1, False), (True, 1, False)],
+    ids=["costs time", "pays nothing", "truncated", "pays for lasting"],
+)
+def test_a_recording_tells_what_termination_means(terminated, reward, succeeds, tmp_path):
+    recorded(way(GOAL), terminated, reward).save(tmp_path / "demo.npz")
+    assert successes(make(tmp_path), [GOAL, (0.56, 0.66)]) == [succeeds] * 2
+
+
+def test_a_recorded_success_does_not_make_failures_pay():
+    ends = [PIT, (0.5, 0.62), START, GOAL]
+    assert successes(make(recorded(way(GOAL))), ends * 3) == [False, False, False, True] * 3
+
+
+@pytest.mark.slow
+def test_every_success_of_acrobot_is_paid_from_one_recording():
+    def swing(seen):
+        return 2 if seen[5] > 0 else 0
+
+    demo = record_episode(rw.make("Acrobot-v1"), swing, 100, (100, 100))
+    with rw.make("Acrobot-v1", reward={"type": "progress", "demo": demo}) as env:
+        for seed in range(12):
+            step = env.reset(seed=seed)
+            while not (step := env.step(swing(step[0])))[2]:
+                pass
+            assert step[1] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    ("given", "agents", "paid"),
+    [(None, 0.999, 1000), (0.99, 0.999, 1000), (None, 0.9, 100), (0.8, 0.9, 10), (None, 1, 100)],
+)
+def test_a_success_is_paid_for_the_higher_of_two_discounts(given, agents, paid):
+    env = make(gamma=given)
+    rw.terms(env)[0].set_discount(agents)
+    assert play(env, way(GOAL), terminates=True)[0][-1] == pytest.approx(paid)
+
+
+def test_finishing_beats_lingering_though_the_discount_is_unknown(tmp_path):
+    env, resumed, told = make(), make(), make(gamma=0.99)
+    lingering = play(env, way(GOAL, rest=200))[0].sum()
+    rw.save(env, tmp_path)
+    for each in (resumed, told):
+        rw.load(each, tmp_path)
+    paid = [play(each, way(GOAL), terminates=True)[0][-1] for each in (env, resumed, told)]
+    assert lingering > 150 and paid == pytest.approx([lingering, lingering, 100])
+
+
+@pytest.mark.parametrize(("gamma", "spared"), [(0.9, 9), (None, 999)])
+def test_standardising_does_not_make_failing_pay(gamma, spared):
+    env = make(gamma=gamma, standardise={"mean": 0.55, "std": 0.25})
+    rw.freeze(env)
+    assert play(env, [START] * 3)[0] == pytest.approx([-2, -2])
+    assert play(env, [START] * 3, terminates=True)[0] == pytest.approx([-2, -2 - 2.2 * spared])
+    assert play(env, way(GOAL), terminates=True)[0][-1] > 35
+
+
 def test_it_resumes_exactly_and_every_changes_nothing(tmp_path):
     env, resumed, batched = make(), make(), trained(make(every=7))
     for each in (trained(env), batched):
@@ -206,6 +298,14 @@ def test_it_fits_on_one_thread_and_gives_the_others_back(monkeypatch):
     with pools.limit(limits=2):
         play(env, way(GOAL))
         assert seen == {1} and threads() == {2}
+
+
+def test_two_threads_that_score_leave_the_thread_limit_as_it_was(monkeypatch):
+    reward, pools = rw.terms(make())[0], progress._LIBRARIES.select(user_api="blas")
+    monkeypatch.setattr(reward, "_values", lambda seconds, learn: time.sleep(seconds))
+    with pools.limit(limits=2), ThreadPoolExecutor(2) as threads:
+        list(threads.map(reward.score, [0.05, 0.1], [False, False]))
+        assert {pool["num_threads"] for pool in pools.info()} == {2}
 
 
 def test_frozen_it_is_a_function_of_the_frames_alone():

@@ -8,12 +8,15 @@ import numpy as np
 
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import Video
-from rewardwrap.rewards.progress.footage import Footage, read_footage
+from rewardwrap.rewards.progress.cleaning import read_clean
+from rewardwrap.rewards.progress.overlays import Overlay
 from rewardwrap.rewards.progress.sight import Look, Sight
+from rewardwrap.rewards.progress.termination import Termination, combined, termination_shown
 
 MAX_DEMOS = 1000
 
 _EXAMPLES = 500  # From all demos together.
+_FIRST_FRAMES = 10
 _STRIDES = (0.5, 1, 2, 4, 8)  # How many of a demo's frames an agent's step might last.
 _JITTER = 0.3  # Moves shorter than this part of a demo's whole reach are not progress.
 _LABEL_BY_PATH, _PICK_BY_PATH = 0.9, 0.4  # The rest is by time.
@@ -25,36 +28,59 @@ class Examples(NamedTuple):
     """Features (N, D) of demos.
 
     Attributes:
-        places: How far along its demo each of `features` is, from 0 to 1.
-        wrong: Some of the same frames played backwards or, if the task is a motion, held still.
+        labels: How far along its demo each of `features` is, from 0 to 1.
+        negatives: Some of the same frames played backwards or, if the task is a motion, held still.
         starts, ends: Each demo's first frame, standing still, and its last.
         cyclic: For each demo, whether it shows a motion that repeats rather than a goal to reach.
-        moves, barred: For each demo, as in its `Footage`.
     """
 
     features: np.ndarray
-    places: np.ndarray
-    wrong: np.ndarray
+    labels: np.ndarray
+    negatives: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
     cyclic: np.ndarray
-    moves: np.ndarray
-    barred: np.ndarray
 
 
-def read_examples(videos: list[Video], view: View, sight: Sight) -> Examples:
+class Demos(NamedTuple):
+    """All that is kept of one goal's demos.
+
+    Attributes:
+        moves, barred, overlays: As in `CleanDemo`, for any of the demos.
+        first_frames: Of the first few demos, to compare a video's tone with.
+        termination: What the demos tell about the env's terminations.
+    """
+
+    examples: Examples
+    moves: bool
+    barred: bool
+    overlays: list[Overlay]
+    first_frames: list[np.ndarray]
+    termination: Termination
+
+
+def read_demos(videos: list[Video], view: View, sight: Sight) -> Demos:
     if len(videos) > MAX_DEMOS:
-        raise ValueError(f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five do.")
+        raise ValueError(
+            f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five are usually enough."
+        )
     each = math.ceil(_EXAMPLES / len(videos))
-    parts = [  # Each demo starts at another offset, so that many demos are not sampled alike.
-        _examples(read_footage(video, view), sight, each, (number + 0.5) / len(videos))
-        for number, video in enumerate(videos)
-    ]
-    return Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    parts, overlays, first_frames, terminations = [], [], [], []
+    moves = barred = False
+    for number, video in enumerate(videos):
+        demo = read_clean(video, view)
+        # Each demo starts at another offset, so that many demos are not sampled alike.
+        parts.append(_examples(demo.frames, sight, each, (number + 0.5) / len(videos)))
+        moves, barred = moves or demo.moves, barred or demo.barred
+        overlays += demo.overlays
+        first_frames += [demo.frames[0].copy()] if number < _FIRST_FRAMES else []
+        terminations.append(termination_shown(video, demo.frames))
+    examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+    return Demos(examples, moves, barred, overlays, first_frames, combined(terminations))
 
 
-def _examples(footage: Footage, sight: Sight, count: int, offset: float) -> Examples:
-    looks = sight.look(list(footage.frames))
+def _examples(video: np.ndarray, sight: Sight, count: int, offset: float) -> Examples:
+    looks = sight.look(list(video))
     poses = np.array([look.pose for look in looks])
     path, time, last = path_covered(poses), np.linspace(0, 1, len(looks)), len(looks) - 1
     cyclic, picks = is_cyclic(poses, path), np.arange(count)
@@ -68,13 +94,11 @@ def _examples(footage: Footage, sight: Sight, count: int, offset: float) -> Exam
         shown += [(last, 0)] * math.ceil(count * _RESTING)
     return Examples(
         features=np.array([_arriving(sight, looks, t, stride) for t, stride in shown]),
-        places=(time + _LABEL_BY_PATH * (path - time))[[t for t, _ in shown]],
-        wrong=np.array(wrong),
+        labels=(time + _LABEL_BY_PATH * (path - time))[[t for t, _ in shown]],
+        negatives=np.array(wrong),
         starts=_arriving(sight, looks, 0, 0)[None],
         ends=_arriving(sight, looks, last, 1)[None],
         cyclic=np.array([cyclic]),
-        moves=np.array([footage.moves]),
-        barred=np.array([footage.barred]),
     )
 
 

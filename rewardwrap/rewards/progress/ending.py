@@ -1,35 +1,83 @@
-"""Tells success from failure, as gymnasium sets `terminated` for both."""
+"""Tells success from failure, as gymnasium sets `terminated` for both, and pays for each."""
 
 import numpy as np
 
+from rewardwrap.rewards.progress.demos import Demos
 from rewardwrap.rewards.progress.model import Model
 
-_STRICT, _USUAL, _LOOSEST, _MARGIN = 0.9, 0.8, 0.5, 0.2  # Bars for `nearness`.
+USUAL_GAMMA = 0.99
+
+_STRICT = 0.9  # This and the next four are thresholds for `nearness`.
+_USUAL = 0.8
+_LOOSEST = 0.5
+_FAILED = 0.45
+_ALONG = 0.55
+_MARGIN = 0.2  # By which an ending may be less near than the demos' ends are to each other.
 _VALUED = 0.5  # What a last frame must also be worth.
 _FAR = 0.7  # The squared distance from start to end at which a demo has gone somewhere.
-_FAILED, _RARE = 0.45, 0.05
+_RARE = 0.05  # The share of clear failures from which an env is known to have failures.
+_COMMON = 0.25  # The same, if a recording shows that the env terminates on success.
+_LATE = 0.5  # The label from which a demo is well on its way.
+_LONGEST_HORIZON = 1000.0  # That of gamma = 0.999.
 
 
 class Judge:
-    """Is strict once the env has shown that it can fail, by ending nearer a start than an end.
+    """Classifies a terminated episode as a success or a failure.
+
+    A success ends near a demo's end. If a recorded demo terminated, anywhere near its second half
+    will do, since a goal may have many poses. Once enough terminations were clear failures, a
+    success must end very near a demo's end.
 
     Attributes:
-        counts: Of all endings so far, and of those.
+        counts: The terminations so far, and how many of them were clear failures.
     """
 
-    def __init__(self, pose: slice) -> None:
-        self._pose = pose
+    def __init__(self, demos: Demos, pose: slice) -> None:
+        self._termination, self._pose = demos.termination, pose
+        features, labels = demos.examples.features, demos.examples.labels
+        self._late = (features[labels > _LATE] - features.mean(0))[:, pose]
         self.counts = np.zeros(2, np.int64)
 
     def is_success(self, model: Model, features: np.ndarray, learn: bool) -> bool:
         """Whether an episode that terminated with these features ended as the demos do."""
+        if self._termination == "failure":
+            return False
         starts, ends = model.starts[:, self._pose], model.ends[:, self._pose]
-        near = nearness(model.place(features)[self._pose], starts, ends)
+        pose = model.place(features)[self._pose]
+        near = nearness(pose, starts, ends)
+        if self._termination == "success":
+            late = self._late * model.scale[self._pose]
+            is_along = max(near, nearness(pose, starts, late)) > _ALONG
+            can_fail = self._failure_rate(not is_along, learn) > _COMMON
+            if not can_fail:
+                return is_along
+        else:
+            can_fail = self._failure_rate(near < _FAILED, learn) > _RARE
+        threshold = _STRICT if can_fail else _threshold(starts, ends)
+        return near > threshold and model.value(features) > _VALUED
+
+    def _failure_rate(self, failed: bool, learn: bool) -> float:
         if learn:
-            self.counts = self.counts + np.array([1, near < _FAILED])
-        can_fail = self.counts[1] > _RARE * self.counts[0]
-        bar = _STRICT if can_fail else _bar(starts, ends)
-        return near > bar and model.value(features) > _VALUED
+            self.counts = self.counts + np.array([1, failed])
+        return float(self.counts[1] / max(1, self.counts[0]))
+
+
+def success_value(gamma: float | None, best_return: float) -> float:
+    """What the last step of a success pays: 1 a step for ever, which no lingering can beat.
+
+    If the agent's discount is unknown, it is also no less than `best_return`, the most that an
+    episode has earned by lasting until its time limit.
+    """
+    return 1 / (1 - gamma) if gamma is not None else max(1 / (1 - USUAL_GAMMA), best_return)
+
+
+def standardising_offset(mean: float, gamma: float | None, succeeded: bool) -> float:
+    """Standardising takes `mean` off each step, so an episode that ends would escape that cost.
+
+    The last step is charged for the steps that it spares, where they would favour the wrong ending.
+    """
+    spared = (_LONGEST_HORIZON if gamma is None else 1 / (1 - gamma)) - 1
+    return -spared * (min(mean, 0) if succeeded else max(mean, 0))
 
 
 def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
@@ -38,7 +86,7 @@ def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
     return float(start / (start + end))
 
 
-def _bar(starts: np.ndarray, ends: np.ndarray) -> float:
+def _threshold(starts: np.ndarray, ends: np.ndarray) -> float:
     """The less the demos end like each other, the less an episode need end like them."""
     if np.median(np.square(ends - starts).sum(1)) < _FAR:
         return _STRICT

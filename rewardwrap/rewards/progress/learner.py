@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from rewardwrap.engine.reward import State
-from rewardwrap.rewards.progress.demos import Examples
+from rewardwrap.rewards.progress.demos import Demos
 from rewardwrap.rewards.progress.ending import Judge
 from rewardwrap.rewards.progress.model import Model, fit
 
@@ -16,14 +16,24 @@ _SAME = 0.01  # A squared distance that another decoder or precision stays withi
 
 
 class Learner:
-    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come."""
+    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come.
 
-    def __init__(self, demos: Examples, motion: slice, seed: int) -> None:
+    Attributes:
+        best_return: The most that a truncated episode has earned.
+    """
+
+    def __init__(self, demos: Demos, motion: slice, seed: int) -> None:
         self.demos, self._motion, self._seed = demos, motion, seed
-        self._past = np.zeros((_KEPT, demos.features.shape[1]), np.float32)
+        self._past = np.zeros((_KEPT, demos.examples.features.shape[1]), np.float32)
         self._seen, self._due = 0, _FIRST_FIT
-        self._judge = Judge(slice(motion.start))
-        self.model = fit(demos, self._past[:0], motion)
+        self._judge = Judge(demos, slice(motion.start))
+        self.model = fit(demos.examples, self._past[:0], motion)
+        self.best_return = 0.0
+
+    @property
+    def knows_only_demos(self) -> bool:
+        examples = self.demos.examples
+        return len(self.model.points) == len(examples.features) + len(examples.negatives)
 
     def see(self, features: np.ndarray) -> None:
         slot = self._slot()
@@ -32,13 +42,14 @@ class Learner:
         self._seen += 1
         if self._seen >= self._due:
             self._due += min(self._seen, max(_INTERVAL, self._seen // _SLOWING))
-            self.model = fit(self.demos, self._past[: self._seen], self._motion)
+            self.model = fit(self.demos.examples, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
         return self._judge.is_success(self.model, features, learn)
 
     def state(self, weights_only: bool) -> State:
         state = {**self.model._asdict(), "endings": self._judge.counts}
+        state["best_return"] = np.array(self.best_return)
         if not weights_only:
             state.update(past=self._past[: self._seen], counts=np.array([self._seen, self._due]))
         return state
@@ -46,7 +57,8 @@ class Learner:
     def check(self, state: State) -> None:
         if state["centre"].shape != self.model.centre.shape:
             raise ValueError("The saved state is for another size, shape of demo or encoder.")
-        theirs, ours = state["ends"] - state["starts"], self.demos.ends - self.demos.starts
+        examples = self.demos.examples
+        theirs, ours = state["ends"] - state["starts"], examples.ends - examples.starts
         if len(theirs) != len(ours) or _gap(theirs, ours * state["scale"]) > _SAME:
             warnings.warn(
                 "This state was learned from other demos. The reward will pay for those until it "
@@ -57,6 +69,7 @@ class Learner:
     def load_state(self, state: State) -> None:
         self.model = Model(*(state[field] for field in Model._fields))
         self._judge.counts = state["endings"]
+        self.best_return = float(state.get("best_return", 0.0))
         if "past" in state:
             self._seen, self._due = state["counts"].tolist()
             self._past[: self._seen] = state["past"]

@@ -1,4 +1,4 @@
-"""Two kernel ridge regressions, of the demos on their places and of the agent's past on 0.
+"""Two kernel ridge regressions, of the demos on their labels and of the agent's past on 0.
 
 The sharp one falls to 0 wherever the agent has been, so it leads on to the next part of the demos
 and no halfway pose is worth keeping. Alone, it would also fall at the goal. The smooth one ignores
@@ -54,7 +54,7 @@ class Model(NamedTuple):
         squares = np.maximum(self.norms + point @ point - 2 * (self.points @ point), 0)
         at_start = np.exp(-np.square(self.starts - point).sum(1) / _NEAR_START)
         floor = (self.floors * np.minimum(1, 1.3 * at_start)).max(1)
-        raw = np.vecdot(_kernels(squares), self.weights)
+        raw = _dots(_kernels(squares), self.weights)
         parts = _SHARES * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** _BENDS
         return float(1 - (1 - parts).prod())
 
@@ -62,7 +62,7 @@ class Model(NamedTuple):
 def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
     """Fits both regressions. `past` holds features of the agent's frames, and may be empty."""
     pose, centre = slice(motion.start), demos.features.mean(0)
-    shown = np.concatenate([demos.features, demos.wrong]) - centre
+    shown = np.concatenate([demos.features, demos.negatives]) - centre
     past = past - centre
     past[::2, motion] = 0  # Else, where the demos come to rest, any rest would look like progress.
     offset = np.zeros_like(centre)
@@ -75,24 +75,24 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
         scale[part] = np.sqrt(share / (2 * points[:, part].var(0).sum() + 1e-9))
     points *= scale
 
-    count, late = len(demos.places), np.flatnonzero(demos.places > _LATE)
+    count, late = len(demos.labels), np.flatnonzero(demos.labels > _LATE)
     starts, ends = ((rim - centre) * scale for rim in (demos.starts, demos.ends))
     goal = np.concatenate([ends, points[late]])
     trust = np.ones((2, len(points)))
     trust[:, count : len(shown)] = _TRUST_IN_WRONG
     trust[1, count:] *= 1.001 - np.exp(-_squares(points[count:], goal).min(1) / _NEAR_GOAL)
-    labels = np.pad(demos.places, (0, len(points) - count))
+    labels = np.pad(demos.labels, (0, len(points) - count))
     grams = _kernels(_squares(points, points))
     weights = np.array([_solve(grams[i], _RIDGES[i] / trust[i], labels) for i in range(2)])
 
     def values(at: np.ndarray) -> np.ndarray:
-        return np.vecdot(_kernels(_squares(at, points)), weights[:, None])
+        return _dots(_kernels(_squares(at, points)), weights[:, None])
 
     tops = np.maximum(values(goal).mean(1), 1e-3)
     floors = tops[:, None] * (values(starts) / tops[:, None] + _MARGIN).clip(
         _MARGIN, _HIGHEST_FLOOR
     )
-    norms = np.vecdot(points, points)
+    norms = _dots(points, points)
     return Model(centre + offset, scale, points, norms, weights, tops, starts, ends, floors)
 
 
@@ -131,10 +131,15 @@ def _kernels(squares: np.ndarray) -> np.ndarray:
     return np.exp(np.negative(exponents, out=exponents), out=exponents)
 
 
+def _dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Dot products along the last axis, as `np.vecdot` gives from NumPy 2 on."""
+    return (a[..., None, :] @ b[..., None])[..., 0, 0]
+
+
 def _squares(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Squared distances between the rows of `a` and of `b`."""
     squares = a @ b.T
     squares *= -2
-    squares += np.vecdot(a, a)[:, None]
-    squares += np.vecdot(b, b)
+    squares += _dots(a, a)[:, None]
+    squares += _dots(b, b)
     return squares.clip(min=0, out=squares)
