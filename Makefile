@@ -1,9 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 0
+CORE_TESTS := tests/{demos,engine,media,vector,wrappers} tests/rewards/test_{cleaning,progress}.py \
+	tests/test_{formats,registry,state}.py tests/cli/test_outputs.py
+SHELL := bash
 SITE := import sysconfig; print(sysconfig.get_path("purelib"))
+# The core's lower bounds as pins. torch stays as it is, since its older builds bring in CUDA.
+OLDEST := import tomllib; \
+	bounds = tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]; \
+	print(*(bound.replace(">=", "==") for bound in bounds if not bound.startswith("torch")))
 
-.PHONY: demo test test-slow test-robots check format bench
+.PHONY: demo demo-robot test test-slow test-oldest test-robots check format bench
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -13,6 +20,9 @@ SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 
 demo: .venv/ready
 	$(BIN)/rewardwrap train Pendulum-v1 --reward docs/examples/pendulum.mp4 --seed $(SEED) --out runs/demo
+
+demo-robot: .venv-robots/ready
+	.venv-robots/bin/python docs/examples/robot.py --seed $(SEED) --out runs/demo-robot
 
 test: .venv/ready
 	$(BIN)/pytest
@@ -24,11 +34,16 @@ test-slow: .venv/ready
 # MuJoCo than dm_control allows, and the peers are only there to be timed against.
 .venv-robots/ready: PACKAGES := metaworld==3.1.2 gymnasium-robotics==1.4.2
 .venv-peers/ready: PACKAGES := envpool==1.2.5 shimmy==2.1.0 torchrl==0.15.0
-.venv-robots/ready .venv-peers/ready: | .venv/ready
+.venv-oldest/ready: PACKAGES = $(shell $(BIN)/python -c '$(OLDEST)')
+.venv-oldest/ready: pyproject.toml
+.venv-robots/ready .venv-peers/ready .venv-oldest/ready: | .venv/ready
 	$(PYTHON) -m venv $(@D)
 	$(BIN)/python -c '$(SITE)' > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
 	$(@D)/bin/pip install --quiet --no-warn-conflicts $(PACKAGES)
 	@touch $@
+
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest $(CORE_TESTS)
 
 test-robots: .venv-robots/ready
 	.venv-robots/bin/python -m pytest tests/robots.py

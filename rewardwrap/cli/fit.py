@@ -4,19 +4,19 @@ from pathlib import Path
 
 import tyro
 
-from rewardwrap.cli.arguments import parse_options
+from rewardwrap.cli.arguments import parse_options, parse_spec
 from rewardwrap.rewards import fitting
 
 
 def fit(
     kind: tyro.conf.Positional[str],
-    data: tyro.conf.Positional[Path],
+    data: tyro.conf.Positional[str],
     out: Path,
     steps: int | None = None,
     seed: int | None = None,
     preset: str | None = None,
     tokenizer: Path | None = None,
-    negatives: Path | None = None,
+    negatives: str | None = None,
     device: str | None = None,
     precision: str | None = None,
     options: str = "{}",
@@ -25,7 +25,7 @@ def fit(
 
     Args:
         kind: viper, diffusion, contrastive, genrl, tokenizer or prior.
-        data: A video or recording, or a folder of them.
+        data: A video or recording, a folder of them, or a dataset, with any selection as JSON.
         out: The folder for the model. One that holds a finished model is refused.
         steps: Updates to make. By default, as many as the kind needs.
         seed: For the weights, the batches and the validation split. By default 0.
@@ -38,6 +38,10 @@ def fit(
     """
     flags = {"steps": steps, "seed": seed, "preset": preset, "device": device}
     given = parse_options(
-        options, **flags, precision=precision, tokenizer=tokenizer, negatives=negatives
+        options,
+        **flags,
+        precision=precision,
+        tokenizer=tokenizer,
+        negatives=None if negatives is None else parse_spec(negatives),
     )
-    print(f"Saved the model in {fitting.fit(kind, data, out, **given)}.")
+    print(f"Saved the model in {fitting.fit(kind, parse_spec(data), out, **given)}.")

@@ -29,7 +29,7 @@ def imagine(
         task: Or else the sentence for a dm_control task, such as walker-walk.
         options: Any other arguments of the reward, as JSON.
     """
-    if out.suffix.lower() != ".mp4" or out.expanduser().exists():
+    if out.suffix.lower() != ".mp4" or out.exists():
         raise ValueError(f"--out must name an .mp4 file that does not exist yet, got {out}.")
     spec = parse_options(options, type="genrl", model=model, video=video, task=task)
     spec |= {} if text is None else {"text": text}

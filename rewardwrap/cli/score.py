@@ -2,25 +2,26 @@
 
 import csv
 import io
+import json
 from pathlib import Path
 
 import tyro
 
 from rewardwrap import offline
 from rewardwrap.checks import choice, positive
-from rewardwrap.cli.arguments import parse_options, parse_rewards
+from rewardwrap.cli.arguments import check_not_input, parse_options, parse_rewards, parse_spec
 from rewardwrap.engine.reward import Reward
 from rewardwrap.evaluation.curves import unused_name
 from rewardwrap.evaluation.pictures import Curves, annotated, write_plot
 from rewardwrap.extras import require
-from rewardwrap.media.files import existing, replacing
+from rewardwrap.media.files import replacing
 from rewardwrap.media.videos import find_videos, write_video
 
 _PLOTS = (".png", ".svg", ".pdf")
 
 
 def score(
-    video: tyro.conf.Positional[Path],
+    video: tyro.conf.Positional[str],
     reward: tyro.conf.UseAppendAction[list[str]],
     out: tyro.conf.UseAppendAction[tuple[Path, ...]] = (),
     load: Path | None = None,
@@ -32,8 +33,8 @@ def score(
     """Prints each step's reward as CSV. Frame 0 is the reset, and step t is scored on frame t.
 
     Args:
-        video: A video file, a folder of images or a recording.
-        reward: A demo video or a folder of them, a spec as JSON, or a .json file.
+        video: A video file, a folder of images, a recording, or a dataset's episode as JSON.
+        reward: A demo video or a folder of them, a spec as JSON, or a .json or .yaml file.
         out: Also write a .csv, a plot (.png, .svg or .pdf), or the video with its curves (.mp4).
         load: What the first reward has learned: a folder from rw.save, such as train's OUT/reward.
         stride: Frames per step, as action_repeat would give.
@@ -41,16 +42,23 @@ def score(
         options: What reset(options=) would be given, as JSON. It picks among a dict of goals.
         fps: Steps per second in the .mp4.
     """
-    source, fps = existing(video), positive("fps", fps)
+    source, fps = parse_spec(video), positive("fps", fps)
     for path in out:
         if choice("kind of --out", path.suffix.lower(), (".csv", *_PLOTS, ".mp4")) in _PLOTS:
             require("matplotlib", "report")
-        if path.expanduser().resolve().is_relative_to(source.resolve()):
-            raise ValueError(f"--out {path} would change the video itself. Choose another place.")
+        check_not_input(path, [source, *map(parse_spec, reward)])
     rewards: dict[str, list[Reward]] = {}
     for terms in map(offline.terms_of, parse_rewards(reward, load)):
         rewards[unused_name(terms, rewards)] = terms
     reset = parse_options(options)
+    for key in (
+        key for terms in rewards.values() for term in terms for key in term.needs.reset_info
+    ):
+        if key not in reset:
+            example = json.dumps({key: "NAME"})
+            raise ValueError(
+                f"The reward has a dict of goals. Pick one with --options '{example}'."
+            )
     curves = {
         name: offline.score(
             terms, source, stride=stride, terminated=terminated, options=reset, per_step=True

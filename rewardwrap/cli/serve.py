@@ -20,7 +20,7 @@ def serve(
     """Runs an encoder on Ray Serve. A reward takes the printed address as its encoder.
 
     Args:
-        encoder: A short name, a hub id or a folder, or one with options as JSON or a .json file.
+        encoder: A short name, a hub id or a folder, or one with options as JSON or in a file.
         replicas: Copies of the model. One that dies is replaced.
         gpus: For each replica, from 0 to 1. By default one, or a share if there are too few.
         precision: "fp32", "bf16" or "fp16". "auto" is bf16 where the hardware has it.

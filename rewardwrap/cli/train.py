@@ -1,7 +1,12 @@
 """`rewardwrap train`: an agent learns from a learned reward alone."""
 
 import csv
+import itertools
 import json
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,18 +14,20 @@ import tyro
 from tqdm import tqdm
 
 from rewardwrap.checks import whole
-from rewardwrap.cli.arguments import parse_options, parse_spec
+from rewardwrap.cli.arguments import check_not_input, parse_options, parse_spec
 from rewardwrap.extras import require
-from rewardwrap.integrations.agents import learn, make_agent
+from rewardwrap.integrations.agents import SETTINGS, learn, make_agent
 from rewardwrap.integrations.rollouts import random_policy, record_episode, true_return
+from rewardwrap.media.files import claiming, replacing
 from rewardwrap.media.videos import write_video
 from rewardwrap.registry import make
-from rewardwrap.state import save
+from rewardwrap.state import save, terms
 from rewardwrap.wrappers.base import Info
 
 Curve = list[tuple[int, float, float]]
 
 _EVALUATION_SEED = 1_000_000
+_RESULTS = ("agent.zip", "reward", "result.json", "result.mp4", "curve.csv", "curve.png", SETTINGS)
 
 
 def train(
@@ -37,9 +44,11 @@ def train(
 ) -> None:
     """Trains a Stable-Baselines3 agent on a learned reward, then measures its true return.
 
+    If it is stopped early, it saves the agent and the reward as they are.
+
     Args:
         env: A gymnasium id.
-        reward: A demo video or a folder of them, a spec as JSON, or a .json file.
+        reward: A demo video or a folder of them, a spec as JSON, or a .json or .yaml file.
         out: The folder for the results. If it holds a run, OUT-2, OUT-3, ... is used.
         steps: Agent steps to train for.
         seed: For the agent and the env.
@@ -52,23 +61,24 @@ def train(
     figures = require("matplotlib.figure", "train")
     steps, episodes = whole("steps", steps), whole("episodes", episodes)
     settings = parse_options(options, action_repeat=action_repeat, env_weight=env_weight)
+    spec = parse_spec(reward)
+    check_not_input(out / "result.mp4", [] if _holds_a_run(out) else spec)
     curve: Curve = []
-    with make(env, **{**settings, "reward": parse_spec(reward)}) as training:
+    with _fresh_folder(out) as out, make(env, **{**settings, "reward": spec}) as training:
         agent = make_agent(training, algorithm, steps, seed)
-        out = _fresh_folder(out)
+        for term in terms(training):
+            if hasattr(term, "set_discount"):
+                term.set_discount(agent.gamma)
         if agent.device.type == "cpu" and settings.get("pixels") is None:
             require("torch", "train").set_num_threads(1)  # Threads only slow networks this small.
-        with tqdm(total=steps, unit="step", desc="Training") as bar:
-
-            def on_step(step: int, info: Info) -> None:
-                bar.update(min(step, steps) - bar.n)
-                if "env_return" in info:
-                    curve.append((step, info["env_return"], info["learned_return"]))
-                    bar.set_postfix(true_return=f"{info['env_return']:.0f}", refresh=False)
-
-            learn(agent, steps, on_step)
-        agent.save(out / "agent.zip")
-        save(training, out / "reward")
+        try:
+            _learn(agent, steps, curve)
+        except KeyboardInterrupt:
+            print(f"Stopped after {agent.num_timesteps} steps. Saving in {out}.", file=sys.stderr)
+            sys.exit(128 + signal.SIGINT)
+        finally:
+            if agent.num_timesteps:
+                _save(agent, training, {"env": env, "options": settings}, curve, out)
 
     def policy(observation: Any) -> Any:
         return agent.predict(observation, deterministic=True)[0][()]
@@ -80,25 +90,57 @@ def train(
         print(f"True return over {episodes} episodes: {trained:.1f} (random policy: {random:.1f})")
         result = {"true_return": trained, "random_return": random, "steps": steps, "seed": seed}
         (out / "result.json").write_text(json.dumps(result, indent=2))
-        _write_curve(figures.Figure(figsize=(9, 3.2), layout="constrained"), curve, random, out)
+        _plot_curve(figures.Figure(figsize=(9, 3.2), layout="constrained"), curve, random, out)
         episode = record_episode(testing, policy, _EVALUATION_SEED)
     write_video(out / "result.mp4", episode.frames, episode.fps)
     print(f"Wrote {out / 'curve.png'} and {out / 'result.mp4'}, beside the agent and the reward.")
 
 
-def _fresh_folder(out: Path) -> Path:
-    """Never writes over an earlier run."""
-    folder, number = out, 1
-    while (folder / "agent.zip").exists():
-        number += 1
-        folder = out.absolute().with_name(f"{out.absolute().name}-{number}")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+@contextmanager
+def _fresh_folder(out: Path) -> Iterator[Path]:
+    """Claims the first of OUT, OUT-2, ... that holds no earlier run and has no running one."""
+    for number in itertools.count(1):
+        folder = out.absolute().with_name(f"{out.absolute().name}-{number}") if number > 1 else out
+        if _holds_a_run(folder):  # Such a folder need not be writable.
+            continue
+        with claiming(folder / "agent.zip") as is_ours:
+            if is_ours and not _holds_a_run(folder):
+                yield folder
+                return
 
 
-def _write_curve(figure: Any, curve: Curve, random: float, out: Path) -> None:
-    with (out / "curve.csv").open("w", newline="") as file:
+def _holds_a_run(folder: Path) -> bool:
+    return any((folder / name).exists() for name in _RESULTS)
+
+
+def _learn(agent: Any, steps: int, curve: Curve) -> None:
+    """A scheduler's SIGTERM stops it as Ctrl-C does."""
+
+    def on_step(step: int, done: bool, info: Info) -> None:
+        bar.update(min(step, steps) - bar.n)
+        if done:
+            curve.append((step, float(info["env_return"]), float(info["learned_return"])))
+            bar.set_postfix(true_return=f"{info['env_return']:.0f}", refresh=False)
+
+    handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with tqdm(total=steps, unit="step", desc="Training") as bar:
+            learn(agent, steps, on_step)
+    finally:
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _save(agent: Any, env: Any, settings: dict[str, Any], curve: Curve, out: Path) -> None:
+    with replacing(out / "agent.zip") as draft:
+        agent.save(draft)
+    with replacing(out / "curve.csv") as draft, draft.open("w", newline="") as file:
         csv.writer(file).writerows([("step", "true_return", "learned_return"), *curve])
+    with replacing(out / SETTINGS) as draft:
+        draft.write_text(json.dumps(settings, indent=2))
+    save(env, out / "reward")
+
+
+def _plot_curve(figure: Any, curve: Curve, random: float, out: Path) -> None:
     true, learned = figure.subplots(1, 2)
     titles = {true: "True return", learned: "Learned return"}
     for column, (axes, title) in enumerate(titles.items(), 1):

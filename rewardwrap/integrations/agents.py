@@ -9,6 +9,8 @@ from rewardwrap.extras import require
 from rewardwrap.wrappers.base import Env, Info
 
 GAMMA = 0.98
+SETTINGS = "settings.json"
+"""Beside an agent from `rewardwrap train`, this file holds its env's id and options."""
 
 
 def make_agent(env: Env, algorithm: str, steps: int, seed: int) -> Any:
@@ -38,14 +40,14 @@ def make_agent(env: Env, algorithm: str, steps: int, seed: int) -> Any:
     )
 
 
-def learn(agent: Any, steps: int, on_step: Callable[[int, Info], None]) -> None:
-    """Trains `agent`, and calls `on_step` with the step count and the info of each step."""
+def learn(agent: Any, steps: int, on_step: Callable[[int, bool, Info], None]) -> None:
+    """Trains `agent`, and calls `on_step` with each step's count, done flag and info."""
     from stable_baselines3.common.callbacks import ConvertCallback
 
     from rewardwrap.integrations.sb3 import RewardCallback
 
     def callback(local: dict[str, Any], _: Any) -> bool:
-        on_step(agent.num_timesteps, local["infos"][0])
+        on_step(agent.num_timesteps, bool(local["dones"][0]), local["infos"][0])
         return True
 
     agent.learn(steps, [RewardCallback(), ConvertCallback(callback)])

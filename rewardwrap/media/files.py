@@ -1,12 +1,13 @@
 """Writing files so that a crash never leaves half of one, and the format of saved arrays."""
 
+import errno
 import json
 import os
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from rewardwrap.checks import whole
 PathLike = str | os.PathLike[str]
 
 _DAMAGE = (OSError, ValueError, EOFError, SyntaxError, LookupError, zipfile.BadZipFile, zlib.error)
+_UNWRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EPERM, errno.EROFS)
+_DRAFT = ".rewardwrap-draft-"
 
 
 def existing(path: PathLike) -> Path:
@@ -39,18 +42,58 @@ def naming(path: PathLike, *errors: type[Exception]) -> Iterator[None]:
 
 
 @contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """Names `path`, and not some hidden file, if the disk is full or the folder is read-only."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNWRITABLE:
+            raise
+        raise OSError(error.errno, f"Cannot write {path}: {os.strerror(error.errno)}") from error
+
+
+@contextmanager
+def claiming(path: Path) -> Iterator[bool]:
+    """Yields whether this block now has `path` to itself. A process that dies loses its claims."""
+    from filelock import FileLock, Timeout
+
+    marker = path.with_name(f".{path.name.lstrip('.')}.lock")
+    lock = FileLock(marker, timeout=0)
+    with writing(path), suppress(Timeout):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        if lock.is_locked:
+            with suppress(OSError):  # Windows refuses here, and removes it on release.
+                marker.unlink()
+            lock.release()
+
+
+@contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
     path = Path(path).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex}{path.suffix}")
+    with writing(path), claiming(draft):
+        _clear_abandoned_drafts(path.parent)
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _clear_abandoned_drafts(folder: Path) -> None:
+    names = {name.removesuffix(".lock") for name in os.listdir(folder) if name.startswith(_DRAFT)}
+    for name in names:
+        # Another user's draft in a shared folder may be out of reach.
+        with suppress(OSError), claiming(folder / name) as is_abandoned:
+            if is_abandoned:
+                (folder / name).unlink()
 
 
 def check_version(path: PathLike, found: int, supported: int) -> None:
@@ -65,23 +108,39 @@ def write_arrays(
     path: PathLike, arrays: dict[str, np.ndarray], header: dict[str, Any], version: int
 ) -> None:
     """Writes one safetensors file that carries `header` as JSON, so both change together."""
-    metadata = {"rewardwrap": json.dumps({"format_version": version, **header})}
+    contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    header = {"format_version": version, **header, "crc32": _checksum(contiguous)}
     with replacing(path) as draft:
-        contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-        draft.write_bytes(safetensors.numpy.save(contiguous, metadata))
+        draft.write_bytes(safetensors.numpy.save(contiguous, {"rewardwrap": json.dumps(header)}))
 
 
 def read_arrays(path: PathLike, version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Reads the arrays and header that `write_arrays` wrote at `version` or before."""
-    header = read_header(path, version)
-    return safetensors.numpy.load_file(Path(path).expanduser()), header
+    with _opened(path, version) as (file, header):
+        arrays = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+    if "crc32" in header and header.pop("crc32") != _checksum(arrays):
+        raise ValueError(f"{path} is damaged: its checksum does not match. Copy it again.")
+    return arrays, header
 
 
 def read_header(path: PathLike, version: int) -> dict[str, Any]:
+    with _opened(path, version) as (_, header):
+        return header
+
+
+@contextmanager
+def _opened(path: PathLike, version: int) -> Iterator[tuple[Any, dict[str, Any]]]:
     try:
-        with safetensors.safe_open(Path(path).expanduser(), "numpy") as file:
+        with safetensors.safe_open(existing(path), "numpy") as file:
             header = json.loads((file.metadata() or {})["rewardwrap"])
-    except (safetensors.SafetensorError, KeyError) as error:
+            check_version(path, header["format_version"], version)
+            yield file, header
+    except (safetensors.SafetensorError, KeyError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} is damaged, or was not saved by rewardwrap: {error}") from error
-    check_version(path, header["format_version"], version)
-    return header
+
+
+def _checksum(arrays: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for key in sorted(arrays):
+        checksum = zlib.crc32(arrays[key].reshape(-1).data, checksum)
+    return checksum

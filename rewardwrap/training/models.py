@@ -8,7 +8,14 @@ from typing import Any
 
 from torch import Tensor
 
-from rewardwrap.media.files import PathLike, existing, read_arrays, read_header, write_arrays
+from rewardwrap.media.files import (
+    PathLike,
+    claiming,
+    existing,
+    read_arrays,
+    read_header,
+    write_arrays,
+)
 from rewardwrap.networks.checkpoints import Checkpoint
 from rewardwrap.training.tensors import as_arrays, under
 
@@ -21,18 +28,21 @@ UNFINISHED = "unfinished-fit"
 def workspace(out: PathLike) -> Iterator[Path]:
     """Yields the folder for a fit's snapshots, which goes once the block has saved its model."""
     folder = Path(out).expanduser()
-    if (folder / MODEL).exists():
-        raise FileExistsError(
-            f"{folder} holds a model already. Delete it or choose another folder."
-        )
     work = folder / UNFINISHED
-    work.mkdir(parents=True, exist_ok=True)
-    try:
-        yield work
-        shutil.rmtree(work)
-    finally:
-        with suppress(OSError):
-            work.rmdir()  # Only an empty one, as bad input leaves it.
+    with claiming(folder / MODEL) as is_ours:
+        if not is_ours:
+            raise FileExistsError(f"Another fit is writing to {folder}. Choose another folder.")
+        if (folder / MODEL).exists():
+            raise FileExistsError(
+                f"{folder} holds a model already. Delete it or choose another folder."
+            )
+        work.mkdir(exist_ok=True)
+        try:
+            yield work
+            shutil.rmtree(work)
+        finally:
+            with suppress(OSError):
+                work.rmdir()  # Only an empty one, as bad input leaves it.
 
 
 def save_model(

@@ -74,7 +74,7 @@ def test_score_can_use_what_a_run_learned(tmp_path, demo, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("score v.mp4 --reward v.mp4 --out ./v.mp4", "would change the video"),
+        ("score v.mp4 --reward v.mp4 --out ./v.mp4", "would change the input"),
         ("score v.mp4 --reward v.mp4 --out v.gif", "Choose from: .csv"),
         ("score v.mp4", "Give a --reward"),
         ("evaluate . --reward v.mp4", r"v\.mp4 has no label"),
