@@ -102,7 +102,7 @@ class Command:
         return {own.laddr for own in sockets if own.status == psutil.CONN_LISTEN}
 
     def stop(self, number):
-        """A terminal sends Ctrl-C to the whole group. Returns the exit status."""
+        """A terminal sends Ctrl-C and its hang-up to the whole group. Returns the exit status."""
         self.processes()
-        (os.killpg if number == signal.SIGINT else os.kill)(self.process.pid, number)
+        (os.kill if number == signal.SIGTERM else os.killpg)(self.process.pid, number)
         return self.process.wait(120)

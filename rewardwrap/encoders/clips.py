@@ -1,5 +1,9 @@
 """Video-text models in transformers: X-CLIP and VideoPrism."""
 
+import re
+import string
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -45,7 +49,7 @@ class XClip(HubTextEncoder):
         )
         frames = model.visual_projection(seen.pooler_output).unflatten(0, pixels.shape[:2])
         patches = seen.last_hidden_state[:, 1:].unflatten(0, pixels.shape[:2])
-        return model.mit(frames).pooler_output, patches
+        return model.mit(frames)[1], patches  # transformers 5.0 gives a plain tuple.
 
 
 class VideoPrism(HubTextEncoder):
@@ -59,3 +63,8 @@ class VideoPrism(HubTextEncoder):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.model.get_video_features(pixels, interpolate_pos_encoding=True).pooler_output
+
+    def embed_text(self, texts: Sequence[str]) -> Tensor:
+        """Its authors' sentences are in lower case, with no punctuation but a final full stop."""
+        plain = (re.sub(f"[{re.escape(string.punctuation)}]", " ", text.lower()) for text in texts)
+        return super().embed_text([" ".join(text.split()) + "." for text in plain])

@@ -14,6 +14,9 @@ from rewardwrap.encoders.base import Frozen, Runtime, middle
 from rewardwrap.encoders.loading import frozen
 from rewardwrap.extras import require
 
+_REVISIONS = {"google/videoprism-lvt-base-f16r288": "fb6de9f0eb7bc285be86bdca1cf7daa3e3ef51ff"}
+"""For repositories whose main branch lacks the files that transformers reads."""
+
 
 class HubEncoder(Frozen):
     """Takes its size, crop and normalisation from the model's own files.
@@ -87,7 +90,7 @@ def file(source: str, name: str) -> Path:
 @functools.cache
 def config(source: str) -> Any:
     try:
-        return require("transformers", "models").AutoConfig.from_pretrained(source)
+        return require("transformers", "models").AutoConfig.from_pretrained(source, **_at(source))
     except (OSError, ValueError) as error:
         error.add_note(
             f"{source} was read as a transformers model. The files of S3D, InternVideo2 and "
@@ -98,7 +101,7 @@ def config(source: str) -> Any:
 
 @functools.cache
 def tokenizer(source: str) -> Any:
-    return require("transformers", "models").AutoTokenizer.from_pretrained(source)
+    return require("transformers", "models").AutoTokenizer.from_pretrained(source, **_at(source))
 
 
 @functools.cache
@@ -114,11 +117,15 @@ def preprocessing(source: str) -> dict[str, Any]:
 
 def _pretrained(source: str) -> Any:
     model, report = require("transformers", "models").AutoModel.from_pretrained(
-        source, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        source, dtype=torch.float32, use_safetensors=True, output_loading_info=True, **_at(source)
     )
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}.")
     return model
+
+
+def _at(source: str) -> dict[str, str]:
+    return {"revision": _REVISIONS.get(source, "main")}
 
 
 def _sides(size: int | dict[str, int]) -> Size:

@@ -1,6 +1,7 @@
 """Other people's checkpoint files, read without running code and loaded without leftovers."""
 
 import pickle
+import re
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -30,8 +31,14 @@ class Checkpoint(dict[str, Tensor]):
                 return cls(path, cls(path, stored)[entry])  # type: ignore[arg-type]
             return cls(path, stored.get("model", stored.get("module", stored)))
         except _DAMAGE as error:
+            if pickled := re.search(r"GLOBAL (\S+)", str(error)):
+                raise ValueError(
+                    f"{path} holds a pickled {pickled[1]}, and loading that could run code. If you "
+                    "trust the file, read it with torch.load(path, weights_only=False), and write "
+                    "only its state dict with torch.save."
+                ) from error
             raise ValueError(
-                f"{path} is damaged, or holds more than tensors and plain data. Download it again."
+                f"{path} is damaged, or is no checkpoint. Download it again."
             ) from error
 
     def __missing__(self, key: str) -> Tensor:

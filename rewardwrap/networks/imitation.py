@@ -1,6 +1,7 @@
 """The frame and sequence encoders of BootIfOL (arXiv 2302.06540)."""
 
 import itertools
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,10 @@ class Imitation(nn.Module):
         self.predictor = nn.Sequential(
             ExactLinear(embedding, embedding), nn.ReLU(), ExactLinear(embedding, embedding)
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.lstm.flatten_parameters()  # A copy's weights lie apart, and cuDNN needs one block.
 
     def embed(self, lab: Tensor) -> Tensor:
         """Lab (B, H, W, 3) to float32 (B, embedding): the lightness half, then the colour half."""

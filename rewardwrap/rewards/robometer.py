@@ -10,6 +10,7 @@ import numpy as np
 from rewardwrap.checks import choice, whole
 from rewardwrap.connection import Connection
 from rewardwrap.engine.reward import Episode
+from rewardwrap.media.images import resize
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.judged import Judged
 
@@ -17,6 +18,7 @@ _OUTPUTS = {
     "progress": ("outputs_progress", "progress_pred"),
     "success": ("outputs_success", "success_probs"),
 }
+_SHORT_SIDE = 240  # That of Robometer's data. Its server takes frames at whatever size they come.
 _ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray.
 
 
@@ -59,6 +61,9 @@ class Robometer(Judged):
         self._texts = Goals(self, text, goal_key, sentences)
 
     def judge(self, clips: np.ndarray, episodes: list[Episode]) -> np.ndarray:
+        if self.view.size is None and (scale := _SHORT_SIDE / min(clips.shape[2:4])) < 1:
+            size = round(clips.shape[2] * scale), round(clips.shape[3] * scale)
+            clips = np.array([[resize(frame, size) for frame in clip] for clip in clips])
         texts = [self._texts.of(episode) for episode in episodes]
         pairs = [(clip, text) for clip, own in zip(clips, texts, strict=True) for text in own]
         batches = (pairs[i : i + self._batch_size] for i in range(0, len(pairs), self._batch_size))

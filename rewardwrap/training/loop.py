@@ -162,9 +162,10 @@ def split(episodes: int, validation: float, seed: int) -> tuple[np.ndarray, np.n
 def seeded(device: torch.device, *key: int) -> Iterator[np.random.Generator]:
     """Seeds torch for the block, and then gives the caller's random stream back as it was."""
     random = np.random.default_rng(key)
-    seed, gpus = int(random.integers(2**63)), [device] if device.type == "cuda" else []
-    with torch.random.fork_rng(gpus, device_type="cuda"):
+    seed, gpus = int(random.integers(2**63)), [device] if device.type in ("cuda", "mps") else []
+    with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
         torch.default_generator.manual_seed(seed)
         for gpu in gpus:
-            torch.cuda.set_rng_state(torch.Generator(gpu).manual_seed(seed).get_state(), gpu)
+            state = torch.Generator(gpu).manual_seed(seed).get_state()
+            getattr(torch, gpu.type).set_rng_state(state, gpu)
         yield random

@@ -151,17 +151,26 @@ def test_videoprism_equals_its_own_embeddings(tmp_path, swing):
     for parameter in model.parameters():
         torch.nn.init.normal_(parameter, std=0.2)
     model.save_pretrained(tmp_path)
-    pieces = ["<pad>", "</s>", "<unk>", "▁up", "▁down"]
+    pieces = ["<pad>", "</s>", "<unk>", "▁up", "▁down", "."]
     tokenizer = transformers.VideoPrismTokenizer([(piece, 0.0) for piece in pieces], extra_ids=0)
     tokenizer.save_pretrained(tmp_path)
     pixels = torch.tensor(np.array([resize(frame, (36, 36)) for frame in swing])) / 255
-    tokens = tokenizer(["up down"], padding="max_length", max_length=64, return_tensors="pt")
+    tokens = tokenizer(["up down."], padding="max_length", max_length=64, return_tensors="pt")
     output = model(pixels.movedim(-1, 1)[None], **tokens)
     expected = F.cosine_similarity(output.video_embeds, output.text_embeds).item()
-    reward = rw.rewards.Similarity(tmp_path, text="up down", every=2, precision="fp32")
+    reward = rw.rewards.Similarity(tmp_path, text="Up,down!", every=2, precision="fp32")
     assert rw.score(reward, swing[[0, 0, 1]]) == pytest.approx([0, expected], abs=1e-5)
     results = evaluate([Episode("e", "t", swing[[0, 0, 1]], "suboptimal")], reward)
     assert results["rewards"]["similarity"]["scores"]["last"] == pytest.approx([expected], abs=1e-5)
+
+
+def test_videoprism_is_read_at_the_revision_that_has_its_files(monkeypatch):
+    def refuse(source, revision):
+        raise LookupError(revision)
+
+    monkeypatch.setattr(transformers.AutoConfig, "from_pretrained", refuse)
+    with pytest.raises(LookupError, match="fb6de9f0"):
+        encoders.load("videoprism")
 
 
 def test_a_folder_that_lacks_weights_is_refused(tmp_path):

@@ -246,3 +246,12 @@ def test_too_large_a_request_is_refused_before_it_ends(server):
     assert post(server, "/embed", b"", **{"Content-Length": "100001"})[0] == 413
     unfinished = b"%x\r\n%s\r\n" % (100_001, bytes(100_001))
     assert post(server, "/embed", unfinished, **{"Transfer-Encoding": "chunked"})[0] == 413
+
+
+def test_a_stalled_upload_is_dropped(monkeypatch):
+    monkeypatch.setattr("rewardwrap.integrations.serve.front.STALL_SECONDS", 0.1)
+    with front(Reader()) as server:
+        connection = http.client.HTTPConnection("127.0.0.1", server.port, timeout=20)
+        connection.request("POST", "/embed", b"half", {"Content-Length": "8"})
+        response = connection.getresponse()
+        assert (response.status, response.will_close) == (408, True)

@@ -21,7 +21,7 @@ import rewardwrap as rw
 from rewardwrap import encoders
 from rewardwrap.cli import main
 from rewardwrap.integrations.serve.cluster import share
-from rewardwrap.integrations.serve.server import _resources
+from rewardwrap.integrations.serve.server import _leave_room_for_proxies, _resources
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_video
 
@@ -45,6 +45,20 @@ with connected(None) as ray:
     serve.run(Other.bind())
     print("Serving at", ray.get_runtime_context().gcs_address, flush=True)
     signal.pause()
+"""
+
+
+LATER = """
+import signal, sys
+from rewardwrap.integrations.serve.cluster import connected
+
+with connected(None) as ray:
+    from ray import serve
+
+    print("Serving at", ray.get_runtime_context().gcs_address, flush=True)
+    signal.signal(signal.SIGUSR1, lambda *_: None)
+    signal.pause()
+    sys.exit(0 if serve.status().proxies else 1)
 """
 
 
@@ -197,6 +211,33 @@ def test_joining_a_cluster_leaves_its_other_applications_running():
             check_nothing_is_left(guest, signal.SIGTERM)
         own.wait(20)
         assert host.replicas() == others
+
+
+@pytest.mark.slow
+def test_being_first_on_a_cluster_leaves_http_on_for_later_applications():
+    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    with (
+        Command(program=[sys.executable, "-c", LATER]) as host,
+        Command("pixels", "--cluster", host.url, **local) as guest,
+    ):
+        assert guest.url, guest.output
+        host.process.send_signal(signal.SIGUSR1)
+        assert host.process.wait(120) == 0
+
+
+def test_the_port_of_rays_own_proxy_is_left_to_it():
+    _leave_room_for_proxies("127.0.0.1", 8001)
+    with pytest.raises(ValueError, match="another --port"):
+        _leave_room_for_proxies("127.0.0.1", 8000)
+
+
+@pytest.mark.slow
+def test_closing_the_terminal_leaves_nothing():
+    with Command("pixels") as command:
+        assert command.processes("agent.py")
+        command.stop(signal.SIGHUP)
+        psutil.wait_procs(command.processes(), timeout=2)
+        assert command.processes() == []
 
 
 @pytest.mark.slow

@@ -190,7 +190,7 @@ def test_bf16_stays_close_and_loading_leaves_the_seed_alone(s3d_folder, intern, 
         (lambda w: {k: v for k, v in w.items() if "1.ls2" not in k}, "Missing.*ls2.gamma"),
         (lambda w: {**w, "vision_encoder.norm.weight": w["vision_proj.bias"]}, "Unexpected.*norm"),
         (lambda w: {"model": {"fc.bias": w["vision_proj.bias"]}}, "not a checkpoint of this"),
-        (lambda w: {**w, "code": Golden}, "more than tensors"),
+        (lambda w: {**w, "code": Golden}, "holds a pickled golden.Golden"),
         (lambda w: list(w.values()), "damaged"),
     ],
 )

@@ -49,7 +49,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         trajectory = sample["trajectory"]
         frames = np.load(io.BytesIO(form[trajectory["frames"]["__numpy_file__"]]))
         assert (sample["sample_type"], frames.dtype) == ("progress", np.uint8)
-        assert trajectory["frames_shape"] == [len(frames), 8, 8, 3]
+        assert trajectory["frames_shape"] == [*frames.shape]
+        self.server.size = frames.shape[1:3]
         assert trajectory["metadata"]["subsequence_length"] == len(frames)
         return frames[:, 0, 0, 0], trajectory["task"]
 
@@ -86,6 +87,15 @@ def test_change_and_success_and_a_task_for_each_episode(server):
     assert rw.score(change, video(10, 40, 40)) == pytest.approx([0.3, 0])
     success = {**server.spec, "output": "success", "text": {"a": "10", "b": "20"}, "goal_key": "k"}
     assert rw.score(success, video(0, 5), options={"k": "b"}) == pytest.approx([0.75])
+
+
+@pytest.mark.parametrize(
+    ("own", "size", "sent"),
+    [((480, 640), None, (240, 320)), ((100, 400), None, (100, 400)), ((480, 640), 300, (300, 300))],
+)
+def test_large_frames_are_shrunk_to_the_size_of_its_data(server, own, size, sent):
+    rw.score({**server.spec, "size": size}, np.zeros((2, *own, 3), np.uint8))
+    assert server.size == sent
 
 
 def test_wordings_are_averaged_and_requests_hold_at_most_a_batch(server):

@@ -4,11 +4,14 @@ import contextlib
 import math
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
 
 from rewardwrap.extras import require
+
+_HANGUP = [] if sys.platform == "win32" else [signal.SIGHUP]
 
 
 @contextlib.contextmanager
@@ -23,23 +26,28 @@ def connected(cluster: str | None) -> Iterator[Any]:
         # by connecting to a public DNS server, and listens on every interface.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     ray = require("ray", "serve")
+    psutil, started = require("psutil", "serve"), set()
     try:
+        for number in _HANGUP:
+            if signal.getsignal(number) != signal.SIG_IGN:  # nohup has it ignored.
+                signal.signal(number, signal.default_int_handler)
         if cluster is None:
             _start(ray)
         else:
             ray.init(cluster, logging_level="warning")
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ray has just set its own.
+        # Ray's agents stop being our children once a signal to the group has ended their parent.
+        started = set(psutil.Process().children(recursive=True))
         yield ray
     finally:
-        _stop(ray)
+        _stop(ray, psutil, started)
 
 
-def _stop(ray: Any) -> None:
+def _stop(ray: Any, psutil: Any, started: set[Any]) -> None:
     """Ray alone leaves its agents running when it is interrupted as it starts."""
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, *_HANGUP):
         signal.signal(number, signal.SIG_IGN)
-    psutil = require("psutil", "serve")
-    started = psutil.Process().children(recursive=True)
+    started = {*started, *psutil.Process().children(recursive=True)}
     ray.shutdown(wait_for_processes=True)
     for process in {*started, *psutil.Process().children(recursive=True)}:
         with contextlib.suppress(psutil.NoSuchProcess):

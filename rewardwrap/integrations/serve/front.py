@@ -3,6 +3,7 @@
 It stands in for Ray Serve's own proxy, which holds a body of any size in memory.
 """
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
@@ -23,6 +24,9 @@ from rewardwrap.integrations.serve.jobs import Job, Outcome
 MAX_TEXTS = 1024
 """Beside a batch of clips. The reply holds each of them once for each clip."""
 
+STALL_SECONDS = 60.0
+"""An upload from which nothing comes for this long is dropped, with the memory that it holds."""
+
 
 class Front(Starlette):
     """Checks with `encoder`, whose weights it never loads, and hands jobs to `submit`.
@@ -36,7 +40,7 @@ class Front(Starlette):
         self._encoder, self._served, self._submit = encoder, served, submit
         posts = (self.check, self.embed, self.embed_text)
         routes = [Route(f"/{post.__name__}", post, methods=["POST"]) for post in posts]
-        statuses = {ValueError: 400, ClientDisconnect: 400, ConnectionError: 503}
+        statuses = {ValueError: 400, ClientDisconnect: 400, TimeoutError: 408, ConnectionError: 503}
         super().__init__(
             routes=[Route("/describe", self.describe), *routes],
             exception_handlers={kind: _refusal(status) for kind, status in statuses.items()},
@@ -86,7 +90,10 @@ class Front(Starlette):
                 "This server now runs another encoder or precision than when the reward was made. "
                 "Start it as it was, or make the reward again."
             )
-        return await request.body()
+        chunks, stream = [], request.stream()
+        while (chunk := await asyncio.wait_for(anext(stream, None), STALL_SECONDS)) is not None:
+            chunks.append(chunk)
+        return b"".join(chunks)
 
     async def _answer(self, job: Job) -> Response:
         most, count = self._served.batch_size, len(job.rows)
@@ -100,7 +107,8 @@ class Front(Starlette):
 
 def _refusal(status: int) -> Callable[[Request, Exception], Awaitable[Response]]:
     async def refuse(request: Request, error: Exception) -> Response:
-        return PlainTextResponse(str(error), status)
+        closing = {"Connection": "close"} if status == 408 else None
+        return PlainTextResponse(str(error), status, closing)
 
     return refuse
 

@@ -1,6 +1,7 @@
 """Puts the front before the replicas, and runs until it is interrupted."""
 
 import contextlib
+import ipaddress
 import logging
 import socket
 from collections.abc import Iterator
@@ -11,11 +12,13 @@ from rewardwrap.integrations.serve.cluster import connected, share
 from rewardwrap.integrations.serve.jobs import Job, Outcome
 from rewardwrap.integrations.serve.served import Served
 
+_SERVE_PORT = 8000  # Where Ray Serve's own HTTP proxies listen by default, on loopback.
+
 
 def run_server(
     served: Served, host: str, port: int, replicas: int, gpus: float | None, cluster: str | None
 ) -> None:
-    """Prints the address once every replica has its model. Ctrl-C or SIGTERM stops it all."""
+    """Prints the address once every replica has its model. Ctrl-C, SIGTERM or SIGHUP stops it."""
     uvicorn, encoder = require("uvicorn", "serve"), served.load()
     is_ipv6 = ":" in host
     with (
@@ -31,7 +34,7 @@ def run_server(
         resources = _resources(ray.cluster_resources(), replicas, gpus, own)
         each = "{num_cpus:g} CPU, {num_gpus:g} GPU".format(**resources)
         print(f"Waiting for replicas: {replicas} x ({each}). Ctrl-C stops the server.", flush=True)
-        with _deployed(served, replicas, resources, own) as handle:
+        with _deployed(served, replicas, resources, own, listener) as handle:
 
             async def submit(job: Job) -> Outcome:
                 try:
@@ -63,7 +66,7 @@ def _resources(
 
 @contextlib.contextmanager
 def _deployed(
-    served: Served, replicas: int, resources: dict[str, float], own: bool
+    served: Served, replicas: int, resources: dict[str, float], own: bool, listener: socket.socket
 ) -> Iterator[Any]:
     """A handle to the replicas, under a name of their own, so that other applications stay."""
     import ray
@@ -83,22 +86,35 @@ def _deployed(
         logging_config=quiet,
     )(Replica)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
-    serve.start(proxy_location="Disabled", logging_config=quiet)
     with contextlib.ExitStack() as stack:
-        if not own:
-            stack.callback(_withdraw, serve, name)
+        if own:
+            serve.start(proxy_location="Disabled", logging_config=quiet)
+        else:  # Serve's options hold for a whole cluster, so there they are left as Ray has them.
+            was_running = bool((status := serve.status()).applications or status.proxies)
+            if not was_running:
+                _leave_room_for_proxies(*listener.getsockname()[:2])
+            stack.callback(_withdraw, serve, name, was_running)
         try:
             handle = serve.run(deployment.bind(served), name=name, route_prefix=None)
         except RuntimeError as error:
-            status = serve.status().applications[name]
-            report = status.deployments.get(Replica.__name__, status).message
+            application = serve.status().applications[name]
+            report = application.deployments.get(Replica.__name__, application).message
             cause = report.strip().rpartition("\n")[2]
             raise ValueError(f"The replicas did not start. {cause}") from error
         yield handle
 
 
-def _withdraw(serve: Any, name: str) -> None:
+def _leave_room_for_proxies(host: str, port: int) -> None:
+    address = ipaddress.ip_address(host)
+    if port == _SERVE_PORT and (address.is_loopback or address.is_unspecified):
+        raise ValueError(
+            f"Ray Serve is about to start on this cluster, and needs port {port} for the cluster's "
+            "other applications. Give another --port."
+        )
+
+
+def _withdraw(serve: Any, name: str, was_running: bool) -> None:
     """Leaves a cluster as it was found. Serve itself stays if anything else is using it."""
     serve.delete(name)
-    if not (status := serve.status()).applications and not status.proxies:
+    if not was_running and not serve.status().applications:
         serve.shutdown()
