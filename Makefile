@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 0
-CORE_TESTS := tests/{demos,engine,media,vector,wrappers} tests/rewards/test_{cleaning,progress}.py \
+CORE_TESTS := tests/{demos,engine,media,vector,wrappers} tests/rewards/test_{cleaning,progress,similarity}.py \
 	tests/test_{formats,registry,state}.py tests/cli/test_outputs.py
 SHELL := bash
 SITE := import sysconfig; print(sysconfig.get_path("purelib"))
@@ -10,7 +10,7 @@ OLDEST := import tomllib; \
 	bounds = tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]; \
 	print(*(bound.replace(">=", "==") for bound in bounds if not bound.startswith("torch")))
 
-.PHONY: demo demo-robot test test-slow test-oldest test-robots check format bench
+.PHONY: demo demo-robot test test-slow test-oldest test-trainers test-robots check format bench
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -31,19 +31,26 @@ test-slow: .venv/ready
 	$(BIN)/pytest -m slow
 
 # These hold what must stay out of .venv, and borrow all else from it. Meta-World pins an older
-# MuJoCo than dm_control allows, and the peers are only there to be timed against.
+# MuJoCo than dm_control allows, the peers are only there to be timed against, and RLlib pins gymnasium.
 .venv-robots/ready: PACKAGES := metaworld==3.1.2 gymnasium-robotics==1.4.2
 .venv-peers/ready: PACKAGES := envpool==1.2.5 shimmy==2.1.0 torchrl==0.15.0
-.venv-oldest/ready: PACKAGES = $(shell $(BIN)/python -c '$(OLDEST)')
+.venv-oldest/ready: PACKAGES = $(shell $(BIN)/python -c '$(OLDEST)') \
+	transformers==5.0.0 kernels==0.10.4 pyarrow==20.0.0
+.venv-trainers/ready: PACKAGES := torch==2.13.0 tianshou==2.0.1 torchrl==0.15.0 sb3-contrib==2.9.2 \
+	rl-zoo3==2.9.2 'ray[rllib]==2.61.0' minigrid==3.4.0
 .venv-oldest/ready: pyproject.toml
-.venv-robots/ready .venv-peers/ready .venv-oldest/ready: | .venv/ready
+.venv-robots/ready .venv-peers/ready .venv-oldest/ready .venv-trainers/ready: | .venv/ready
 	$(PYTHON) -m venv $(@D)
-	$(BIN)/python -c '$(SITE)' > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
+	{ $(BIN)/python -c '$(SITE)'; pwd; } > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
 	$(@D)/bin/pip install --quiet --no-warn-conflicts $(PACKAGES)
 	@touch $@
 
+# A pytest plugin that is borrowed from .venv may not fit the older packages.
 test-oldest: .venv-oldest/ready
-	.venv-oldest/bin/python -m pytest $(CORE_TESTS)
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 .venv-oldest/bin/python -m pytest $(CORE_TESTS)
+
+test-trainers: .venv-trainers/ready
+	.venv-trainers/bin/python -m pytest tests/trainers.py
 
 test-robots: .venv-robots/ready
 	.venv-robots/bin/python -m pytest tests/robots.py
