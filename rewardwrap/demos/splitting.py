@@ -6,7 +6,6 @@ only if it undoes a gradual change, and the picture is then back at the start or
 journey again.
 """
 
-import itertools
 import warnings
 from dataclasses import replace
 
@@ -33,10 +32,10 @@ def split_episodes(video: Video) -> list[Video]:
     if clip.is_episode:
         return [video]
     thumbnails = np.array([thumbnail(frame) for frame in iter_frames(clip)])
-    starts = episode_starts(thumbnails)
-    if not starts:
+    spans = episode_spans(thumbnails)
+    if len(spans) == 1:
         return [video]
-    spans = list(itertools.pairwise([0, *starts, len(thumbnails)]))
+    starts = [first for first, _ in spans[1:]]
     *lengths, last = (stop - first for first, stop in spans)
     # A recording that was stopped during an episode would give a demo with a false goal.
     is_unfinished = last < min(lengths) / 2
@@ -53,8 +52,8 @@ def split_episodes(video: Video) -> list[Video]:
     ]
 
 
-def episode_starts(thumbnails: np.ndarray) -> list[int]:
-    """For blurred frames (T, D), the first frame of every episode but the first."""
+def episode_spans(thumbnails: np.ndarray) -> list[tuple[int, int]]:
+    """For blurred frames (T, D), each episode's first frame and the frame after its last."""
     steps = np.append(0, _distance(thumbnails[1:], thumbnails[:-1]))
     jumps = np.flatnonzero([step > _NOISE and _is_jump(steps, t) for t, step in enumerate(steps)])
     resets: list[int] = []
@@ -68,16 +67,17 @@ def episode_starts(thumbnails: np.ndarray) -> list[int]:
         is_reset = _is_reset(thumbnails[first:t], thumbnails[t:stop])
         (resets if is_reset else others).append(t)
     if not resets:
-        return []
+        return [(0, len(steps))]
     # In a video that is known to hold several episodes, other jumps of a reset's size are resets
     # too, unless they would cut out a much shorter episode.
     size, shortest = steps[resets].mean(), np.diff([0, *resets]).min() / 3
     for t in sorted(others, key=lambda t: -steps[t]):
         is_apart = np.abs(np.array([0, *resets]) - t).min() > shortest
         resets += [t] if is_apart and _NEAR < steps[t] / size < 1 / _NEAR else []
-    # An env may draw its reset unlike its first step, which makes two jumps in a row.
-    least = {t: max(_OVER_SLOW * steps[t - 4 : t - 1].max(), steps[t] / 3) for t in resets}
-    return sorted(t - int(steps[t - 1] > least[t]) for t in resets)
+    # A frame between two jumps in a row could belong to either episode, so it goes to neither.
+    least = {t: max(_OVER_SLOW * steps[t - 4 : t - 1].max(), steps[t] / 3) for t in sorted(resets)}
+    stops = [t - int(steps[t - 1] > least[t]) for t in least]
+    return list(zip([0, *least], [*stops, len(steps)], strict=True))
 
 
 def thumbnail(frame: np.ndarray) -> np.ndarray:
