@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from rewardwrap.demos.selection import Crop, Selection
+from rewardwrap.demos.transforms import transform
 from rewardwrap.media import decoding
 from rewardwrap.media.clips import Clip
 from rewardwrap.media.files import existing, naming
@@ -37,12 +38,15 @@ def as_clip(video: Video) -> Clip:
     return replace(clip, fps=fps, terminated=terminated, success=success, is_episode=True)
 
 
-def trim_and_crop(video: Video, selection: Selection) -> Video:
+def edited(video: Video, selection: Selection) -> Video:
+    """The video with the selection's time range, crop and transforms."""
     if selection.start is not None or selection.end is not None:
         video = _between_times(video, selection.start or 0, selection.end, selection.fps)
     if selection.crop is not None:
         video = changed(video, partial(_crop, selection.crop, name_of(video)))
-    return video
+    if selection.transform:
+        video = changed(video, partial(transform, selection.transform))
+    return video if selection.check else replace(as_clip(video), is_checked=False)
 
 
 def changed(video: Video, change: Change) -> Clip:

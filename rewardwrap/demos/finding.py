@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from rewardwrap.demos import folders, hdf5, lerobot, minari
-from rewardwrap.demos.editing import as_clip, trim_and_crop
+from rewardwrap.demos.editing import as_clip, edited
 from rewardwrap.demos.selection import Selection, listed
 from rewardwrap.demos.splitting import split_episodes
 from rewardwrap.media import decoding
@@ -76,7 +76,7 @@ def _find(source: Any, as_demos: bool, one_task: bool) -> list[Video]:
             _check_one_task(videos, name)
         if as_demos and not selection.failures and not _is_one_video(part, videos):
             videos = _successes(videos, failures, name)
-        videos = [trim_and_crop(video, selection) for video in videos]
+        videos = [edited(video, selection) for video in videos]
         if as_demos if selection.split is None else selection.split:
             videos = [episode for video in videos for episode in split_episodes(video)]
         elif selection.split is False:  # It stays whole if it is passed on and found again.

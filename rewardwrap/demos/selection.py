@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
 from rewardwrap.checks import choice, finite, flag, positive, whole
+from rewardwrap.demos.transforms import TRANSFORMS
 
 _LISTED = 12  # The most tasks that a message lists.
 
@@ -29,6 +30,9 @@ class Selection:
         start, end: A time range, in seconds from the start of each video.
         fps: The frame rate that the time range assumes, where the source states none.
         crop: {"left": ..., "top": ..., "width": ..., "height": ...}.
+        transform: One or a list of "flip", "mirror", "rotate_left", "rotate_right", "rotate_180",
+            "transpose", "transverse" and "bgr". They are applied in order, after the crop.
+        check: Whether a demo is compared with the env, and then corrected or refused.
         split: Whether a video is split where it jumps back to the start. By default, demos are.
         failures: Whether episodes that are labelled as failures count as demos.
     """
@@ -40,6 +44,8 @@ class Selection:
     end: float | None = None
     fps: float | None = None
     crop: Crop | None = None
+    transform: tuple[str, ...] = ()
+    check: bool = True
     split: bool | None = None
     failures: bool = False
 
@@ -134,6 +140,11 @@ def _crop(name: str, value: Any) -> Crop:
     return Crop(*(whole(f"The crop's {key}", value[key], least[key]) for key in Crop._fields))
 
 
+def _transforms(name: str, value: Any) -> tuple[str, ...]:
+    names = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    return tuple(choice(name, each, TRANSFORMS) for each in names)
+
+
 _PARSERS: dict[str, Any] = {
     "camera": _text,
     "episodes": _numbers,
@@ -142,6 +153,8 @@ _PARSERS: dict[str, Any] = {
     "end": finite,
     "fps": positive,
     "crop": _crop,
+    "transform": _transforms,
+    "check": flag,
     "split": flag,
     "failures": flag,
 }

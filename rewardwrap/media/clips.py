@@ -16,6 +16,7 @@ class Clip:
         length: The number of frames, if that is known without decoding.
         fps, task, success, terminated: What the source says of the episode, or None.
         is_episode: Whether the source says that this is one episode, so that it is never split.
+        is_checked: Whether it is compared with the env, if it is a demo.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Clip:
     success: bool | None = None
     terminated: bool | None = None
     is_episode: bool = True
+    is_checked: bool = True
 
     def __str__(self) -> str:
         return self.name

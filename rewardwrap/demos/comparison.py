@@ -1,0 +1,176 @@
+"""Compares frames of a demo with one frame of an env. These are functions of arrays alone.
+
+Objects are placed at random and robots move, so only the background counts: the pixels that never
+change in the demo. Tones are matched first, so that exposure and shading do not count either.
+Evidence is counted in cells of a grid. A wrong orientation shows all over the picture, while an
+object that happens to lie elsewhere shows in a few cells.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
+
+from rewardwrap.demos.transforms import TRANSFORMS, transform
+from rewardwrap.media.images import resize
+
+_SIDE, _CELL = 48, 4  # Pixels.
+_STILL = 12  # Grey levels by which a pixel of the background may change, as compression does.
+_VISIBLE = (0.5, 3)  # Grey levels, from a background of faint lines to a full picture.
+_VOTES = 0.14  # The part of all cells that must favour a change.
+_MAJORITY = 5  # They must be this many times the cells that are against it.
+_EDGE = 2  # Grey levels, as a root mean square over a cell after a high-pass filter.
+_FOUND = 0.4  # The same scene has at least this part of the edges.
+_DIFFERENT, _MUCH = 20, 0.3  # Another scene differs by these grey levels in this part of the cells.
+_COLOURFUL = 20  # The least chroma, in levels, of a pixel whose hue counts.
+_ORIENTATIONS = [(), *((name,) for name in TRANSFORMS if name != "bgr")]
+_INVERSES = {"rotate_left": "rotate_right", "rotate_right": "rotate_left"}
+
+
+class Comparison(NamedTuple):
+    """What a demo's frames have in common with an env's.
+
+    Attributes:
+        corrections: The ways to make the demo match, each as names of transforms. It is [()] if
+            nothing is certainly wrong, and has several if the scene's symmetry leaves a choice.
+        closest: The correction that fits best, however slightly.
+        other_layout: Whether much of the background differs, even after a correction.
+        other_colours: Whether the two have almost no hue or no brightness in common.
+        error: The mean difference of the backgrounds after a correction, in grey levels.
+    """
+
+    corrections: list[tuple[str, ...]]
+    closest: tuple[str, ...]
+    other_layout: bool
+    other_colours: bool
+    error: float
+
+    @property
+    def is_mismatch(self) -> bool:
+        return self.other_layout or self.other_colours
+
+
+def compare(demo: np.ndarray, frame: np.ndarray) -> Comparison:
+    """Takes uint8 frames (T, H, W, 3) from all along a demo, and a frame (H, W, 3) of the env."""
+    demo, frame = np.array([_small(each) for each in demo]), _small(frame)
+    background, grey = _background(demo), _grey(frame)
+    fits = {
+        names: _fit(background, transform([_INVERSES.get(name, name) for name in names], grey))
+        for names in _ORIENTATIONS
+    }
+    best = closest = min(fits, key=lambda names: fits[names].mean)
+    # In one picture nothing is known to be background, so a change needs more evidence.
+    votes = _VOTES * (2 if len(demo) == 1 else 1)
+    if not fits[best].beats(fits[()], votes) or fits[best].is_other_scene:
+        best = ()
+    # A mirror image of a symmetric scene fits as well as the scene does.
+    rivals = [names for names in fits if best and not fits[best].beats(fits[names], votes / 2)]
+
+    # Some games draw their first frame in other colours, so the demo's own first one counts too.
+    as_is = max(_shared_hue(demo, frame), _shared_hue(demo[0], frame))
+    swapped = _shared_hue(demo[..., ::-1], frame)
+    is_bgr = swapped > max(0.7, as_is + 0.3) and not fits[best].is_other_scene
+    colour = ("bgr",) if is_bgr else ()
+    levels, level = np.median(demo, axis=(1, 2, 3)), np.median(frame)
+    is_other_light = np.maximum(levels, level) > 2.5 * np.minimum(levels, level) + 30
+    return Comparison(
+        corrections=[names + colour for names in rivals or [()]],
+        closest=closest + colour,
+        other_layout=fits[best].is_other_scene and len(demo) > 1,
+        other_colours=bool(max(as_is, swapped) < 0.15 or is_other_light.all()),
+        error=fits[best].mean,
+    )
+
+
+class _Fit(NamedTuple):
+    """How well a demo's background fits a frame.
+
+    Attributes:
+        errors: The mean difference in each cell, in grey levels.
+        visible: The least difference between two errors that counts.
+        is_other_scene: Whether much of the background, or most of its edges, are not in the frame.
+    """
+
+    errors: np.ndarray
+    visible: float
+    is_other_scene: bool
+
+    @property
+    def mean(self) -> float:
+        return float(self.errors.mean())
+
+    def beats(self, other: "_Fit", votes: float) -> bool:
+        """Whether this part of all cells fits over twice as well, and few cells fit worse."""
+        in_favour = (other.errors > 2 * self.errors + self.visible).mean()
+        against = (self.errors > 2 * other.errors + self.visible).mean()
+        return bool(in_favour >= max(votes, _MAJORITY * against))
+
+
+def _small(frame: np.ndarray) -> np.ndarray:
+    return resize(np.ascontiguousarray(frame), (_SIDE, _SIDE))
+
+
+def _grey(frames: np.ndarray) -> np.ndarray:
+    """The plain mean of the channels, which is the same for RGB and BGR."""
+    return gaussian_filter(frames.mean(-1, dtype=np.float32), 0.5, axes=(-2, -1))
+
+
+def _background(demo: np.ndarray) -> np.ndarray:
+    """The grey picture, and NaN wherever it changes. Titles and fades are passed over."""
+    grey = _grey(demo)
+    shifts = np.abs(np.median(grey - np.median(grey, axis=0), axis=(1, 2)))
+    grey = grey[shifts <= max(_STILL / 2, shifts.min())]
+    return np.where(np.ptp(grey, axis=0) < _STILL, np.median(grey, axis=0), np.nan)
+
+
+def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:
+    known = np.isfinite(background)
+    if not known.any():
+        return _Fit(_cells(0 * grey), _VISIBLE[0], False)
+    # Histogram matching. The ends of the histograms are left out, since objects decide them.
+    parts = np.linspace(0.1, 0.9, 9)
+    own, theirs = np.quantile(background[known], parts), np.quantile(grey[known], parts)
+    matched = background + np.interp(background, own, theirs - own)
+    errors = _cells(np.where(known, np.abs(matched - grey), 0))
+    is_other = (errors > _DIFFERENT).mean() > _MUCH or _lacks_edges(background, grey, known)
+    return _Fit(errors, float(np.clip(0.1 * background[known].std(), *_VISIBLE)), bool(is_other))
+
+
+def _lacks_edges(background: np.ndarray, grey: np.ndarray, known: np.ndarray) -> bool:
+    edges, seen = _edges(background, known), _edges(grey, known)
+    own, theirs = np.sqrt(_cells(edges**2)), np.sqrt(_cells(seen**2))
+    if (has_edges := own > _EDGE).mean() < _VOTES:
+        return False
+    is_found = _cells(edges * seen) > 0.5 * own * theirs + 1e-3
+    # Other lighting can change the shape of each edge, but it leaves the edges in their cells.
+    is_placed_alike = (
+        theirs.std() > 0 and np.corrcoef(np.sqrt([own, theirs]).reshape(2, -1))[0, 1] > 0.7
+    )
+    return bool(is_found[has_edges].mean() < _FOUND and not is_placed_alike)
+
+
+def _edges(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """A high-pass filter over the known pixels, and 0 elsewhere."""
+    grey, weights = np.where(known, grey, 0), gaussian_filter(known.astype(np.float32), 2)
+    return np.where(known, grey - gaussian_filter(grey, 2) / np.maximum(weights, 1e-6), 0)
+
+
+def _cells(values: np.ndarray) -> np.ndarray:
+    return values.reshape(_SIDE // _CELL, _CELL, -1, _CELL).mean((1, 3))
+
+
+def _shared_hue(frames: np.ndarray, others: np.ndarray) -> float:
+    """The overlap of two histograms of hue, from 0 to 1. A grey picture fits any other."""
+    own, theirs = _hues(frames), _hues(others)
+    if not own.any() or not theirs.any():
+        return 1.0
+    return float(np.minimum(own / own.sum(), theirs / theirs.sum()).sum())
+
+
+def _hues(frames: np.ndarray) -> np.ndarray:
+    chroma = frames.reshape(-1, 3) @ np.exp(2j * np.pi * np.arange(3) / 3)
+    chroma = chroma[np.abs(chroma) > _COLOURFUL]
+    if len(chroma) < 0.003 * frames.size / 3:
+        return np.zeros(1)
+    counts = np.histogram(np.angle(chroma), 36, (-np.pi, np.pi))[0]
+    return gaussian_filter1d(counts.astype(float), 1.5, mode="wrap")
