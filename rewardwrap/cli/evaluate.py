@@ -1,18 +1,23 @@
 """`rewardwrap evaluate`: checks rewards on labelled episodes, and writes a report."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
 import tyro
 
 from rewardwrap import evaluation
-from rewardwrap.cli.arguments import parse_rewards
+from rewardwrap.cli.arguments import parse_options, parse_rewards, parse_spec
 from rewardwrap.evaluation.episodes import LABELS
+from rewardwrap.registry import make
 
 
 def evaluate(
-    data: tyro.conf.Positional[Path],
     reward: tyro.conf.UseAppendAction[list[str]],
+    data: tyro.conf.Positional[str | None] = None,
+    env: str | None = None,
+    action_repeat: int | None = None,
+    options: str = "{}",
     out: Path = Path("runs/evaluation"),
     load: Path | None = None,
     stride: int = 1,
@@ -28,7 +33,12 @@ def evaluate(
 
     Args:
         data: A folder that holds successful/, suboptimal/ and failure/, a folder of recordings,
-            or a CSV or JSON-lines manifest.
+            a dataset, or a CSV or JSON-lines manifest. JSON such as {"path": ..., "camera": ...}
+            chooses from a dataset.
+        env: A gymnasium id. Failures are made in it: random ones, and a recorded success's actions
+            replayed from other starts and cut short. With it, DATA may be left out.
+        action_repeat: Simulator steps per agent step in the env, as the data was recorded with.
+        options: Any other options of rw.make for the env, as JSON.
         reward: A demo video or a folder of them, a spec as JSON, or a .json file. In a spec's
             text, {task} stands for each episode's task.
         out: The folder for metrics.json and report.html, which replace any that are there.
@@ -42,17 +52,24 @@ def evaluate(
         frame_step: "mean" and "sum" take the value of one frame in this many, and of the last.
         seed: For sampling episodes, and for the intervals.
     """
-    results = evaluation.evaluate(
-        data,
-        *parse_rewards(reward, load),
-        out=out,
-        stride=stride,
-        labels=labels,
-        by=by,
-        per_label=per_label,
-        per_task=per_task,
-        max_tasks=max_tasks,
-        frame_step=frame_step,
-        seed=seed,
-    )
+    settings = parse_options(options, action_repeat=action_repeat)
+    if settings and env is None:
+        raise ValueError("--options and --action-repeat are for the env, so they need --env.")
+    # A .json file is a manifest here, and not a spec.
+    source = parse_spec(data) if data and data.lstrip().startswith("{") else data
+    with nullcontext() if env is None else make(env, **settings) as made:
+        results = evaluation.evaluate(
+            source,
+            *parse_rewards(reward, load),
+            env=made,
+            out=out,
+            stride=stride,
+            labels=labels,
+            by=by,
+            per_label=per_label,
+            per_task=per_task,
+            max_tasks=max_tasks,
+            frame_step=frame_step,
+            seed=seed,
+        )
     print(f"{evaluation.table(results)}\n\nWrote {out / 'report.html'} and {out / 'metrics.json'}.")

@@ -17,6 +17,8 @@ from rewardwrap.media.files import claiming, existing
 from rewardwrap.media.videos import write_video
 from rewardwrap.registry import make
 
+_TRIES = 20
+
 
 def record(
     env: tyro.conf.Positional[str],
@@ -28,6 +30,7 @@ def record(
     action_repeat: int | None = None,
     options: str = "{}",
     vecnormalize: Path | None = None,
+    only_successes: bool = False,
 ) -> None:
     """Saves episodes as OUT/episode_N.mp4, and losslessly with actions and rewards as .npz.
 
@@ -43,6 +46,8 @@ def record(
         options: Any other options of rw.make, as JSON. For an agent from `rewardwrap train`, they
             default to those that it was trained with.
         vecnormalize: The agent's saved VecNormalize, if it is not beside the agent.
+        only_successes: Keep only episodes in which the env's info reports "success" or
+            "is_success". It gives up after 20 tries for each episode that was asked for.
     """
     shape = None if size is None else frame_size("size", size)
     episodes = whole("episodes", episodes)
@@ -58,12 +63,26 @@ def record(
             act = load_policy(agent, made, vecnormalize)
         else:
             act = random_policy(made, seed + first) if policy == "random" else _function(policy)
-        for number in itertools.islice(itertools.chain([first], numbers), episodes):
+        kept = 0
+        for number in itertools.islice(itertools.chain([first], numbers), _TRIES * episodes):
             episode = record_episode(made, act, seed + number, shape)
+            outcome = {True: ", success", False: ", failure", None: ""}[episode.success]
+            summary = f"{len(episode.rewards)} steps, return {episode.rewards.sum():.1f}{outcome}"
+            if only_successes and episode.success is None:
+                raise ValueError(
+                    f'{env} has no "success" or "is_success" in its info, which '
+                    "--only-successes needs."
+                )
+            if only_successes and not episode.success:
+                print(f"Episode {number} is not kept: {summary}")
+                continue
             path = out / f"episode_{number:03}.mp4"
             episode.save(path.with_suffix(".npz"))
             write_video(path, episode.frames, episode.fps)
-            print(f"{path}: {len(episode.rewards)} steps, return {episode.rewards.sum():.1f}")
+            print(f"{path}: {summary}")
+            if (kept := kept + 1) == episodes:
+                return
+    raise ValueError(f"Only {kept} of {_TRIES * episodes} episodes succeeded, and those are kept.")
 
 
 def _free_numbers(out: Path) -> Generator[int, None, None]:

@@ -17,6 +17,7 @@ class Episode:
     Attributes:
         task: The instruction. Only episodes of one task are compared.
         partial_success: A graded outcome, from 0 to 1.
+        origin: For a failure that `evaluate` made in an env: "random", "replayed" or "cut short".
     """
 
     id: str
@@ -24,6 +25,7 @@ class Episode:
     frames: Video
     quality_label: str | None = None
     partial_success: float | None = None
+    origin: str | None = None
 
 
 class Dataset:

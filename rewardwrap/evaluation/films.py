@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rewardwrap.demos.editing import as_clip
 from rewardwrap.media.files import existing, naming
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.recordings import Recording, is_recording
@@ -24,16 +25,31 @@ class Steps(NamedTuple):
     actions: np.ndarray
     rewards: np.ndarray
     terminated: bool
+    action_bounds: np.ndarray | None
+    seed: int | None
+    is_random: bool | None
+
+    @property
+    def looks_random(self) -> bool:
+        """A recording that does not say so is random if its actions are uniform white noise."""
+        if self.is_random is not None or self.action_bounds is None or self.actions.size < 50:
+            return bool(self.is_random)
+        low, high = self.action_bounds
+        noise = (self.actions - (low + high) / 2) / (high - low) * 12**0.5  # Its variance is 1.
+        errors = [noise.mean(), (noise**2).mean() - 1, (noise[1:] * noise[:-1]).mean()]
+        return bool(np.abs(errors).max() < 4 / noise.size**0.5)
 
 
 def recorded(video: Any) -> Steps | None:
     """None for a plain video. The frames are left packed."""
     if isinstance(video, Recording):
-        return Steps(video.actions, video.rewards, video.terminated)
+        return Steps(*(getattr(video, key) for key in Steps._fields))
     if not is_recording(video):
         return None
     with naming(video), np.load(existing(video)) as file:
-        return Steps(file["actions"], file["rewards"], bool(file["terminated"]))
+        labels = (file[key].item() if key in file else None for key in ("seed", "is_random"))
+        ending = bool(file["terminated"])
+        return Steps(file["actions"], file["rewards"], ending, file.get("action_bounds"), *labels)
 
 
 @dataclass(frozen=True)
@@ -44,6 +60,8 @@ class Film:
         views: The T + 1 frames in each view.
         preview: The same, small, for people to watch. It is empty unless it was asked for.
         actions, true_rewards: T of each, if it was a recording.
+        source, length: The video that it was read from, and its number of frames.
+        is_random: Whether its actions are known to be random.
     """
 
     views: dict[View, Frames]
@@ -51,6 +69,9 @@ class Film:
     actions: list[Any] | None
     true_rewards: np.ndarray | None
     terminated: bool
+    source: Video
+    length: int
+    is_random: bool = False
 
     @classmethod
     def read(cls, video: Video, views: Iterable[View], stride: int, preview: bool) -> Self:
@@ -58,7 +79,10 @@ class Film:
         held: dict[View, Frames] = {view: [] for view in views}
         small: Frames = []
         actions, size = [], 0
-        for frame, action, _ in steps_of(video, stride, steps.actions if steps else None):
+        every = steps_of(video, 1, steps.actions if steps else None)
+        for length, (frame, action, is_last) in enumerate(every, 1):
+            if (length - 1) % stride and not is_last:
+                continue
             actions.append(action)
             for view, frames in held.items():
                 frames.append(resize(frame, view.size, view.crop))
@@ -72,9 +96,11 @@ class Film:
                     "reward a size."
                 )
         if steps is None:
-            return cls(held, small, None, None, False)
+            return cls(held, small, None, None, bool(as_clip(video).terminated), video, length)
         rewards = np.add.reduceat(steps.rewards, np.arange(0, len(steps.rewards), stride))
-        return cls(held, small, actions[1:], rewards, steps.terminated)
+        return cls(
+            held, small, actions[1:], rewards, steps.terminated, video, length, steps.looks_random
+        )
 
     def thumbnails(self, count: int) -> np.ndarray:
         """Frames spread from the first to the last, as vectors that compression hardly moves."""

@@ -1,18 +1,22 @@
 """Finds the labelled episodes in a manifest, in labelled folders or among recordings."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from rewardwrap.demos.folders import sources_at
+from rewardwrap.demos import find_videos
+from rewardwrap.demos.editing import as_clip
+from rewardwrap.demos.folders import is_dataset
 from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
-from rewardwrap.evaluation.films import recorded
+from rewardwrap.evaluation.films import Steps, recorded
 from rewardwrap.evaluation.manifests import read_manifest
-from rewardwrap.media.files import PathLike, existing
+from rewardwrap.media.files import PathLike
+from rewardwrap.media.videos import Video
 
-Data = PathLike | Iterable[Episode]
+Data = PathLike | Mapping[str, Any] | Iterable[Episode]
 
 _ALIKE = 0.1  # Returns within this share of one another are one policy's noise, not an order.
 
@@ -21,52 +25,72 @@ def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> D
     """Reads no frames. For `labels` and `by`, see `Dataset`.
 
     Args:
-        data: A manifest; a folder of LABEL/VIDEO or TASK/LABEL/VIDEO; a folder of recordings,
-            which are labelled by their true return; or `Episode`s.
+        data: A manifest; a folder of LABEL/VIDEO or TASK/LABEL/VIDEO; a dataset; a folder of
+            recordings; a dict that chooses from one of these by "path"; or `Episode`s.
     """
-    if not isinstance(data, str | os.PathLike):
+    if not isinstance(data, str | os.PathLike | Mapping):
         return Dataset(data, labels, by)
-    path, labels = existing(data), ordered_labels(labels)
-    if path.is_dir():
-        (episodes, notes), by = _read_folder(path, labels), by or "quality_label"
-    else:
+    labels, given = ordered_labels(labels), data.get("path") if isinstance(data, Mapping) else data
+    path = Path(given if isinstance(given, str | os.PathLike) else "").expanduser().absolute()
+    if path.is_file() and not isinstance(data, Mapping) and not is_dataset(path):
         episodes, notes = read_manifest(path, labels)
-    return Dataset(episodes, labels, by, notes)
+        return Dataset(episodes, labels, by, notes)
+    episodes, notes = _labelled(find_videos(data), path, labels)
+    return Dataset(episodes, labels, by or "quality_label", notes)
 
 
-def _read_folder(folder: Path, labels: Sequence[str]) -> tuple[list[Episode], list[str]]:
-    root = folder.resolve()
-    videos = sources_at(root)
-    layout = ", ".join(f"{label}/" for label in labels)
-    if not videos:
-        raise ValueError(f"Found no video in {folder}. Put them in the folders {layout}.")
-    episodes = {video: _in_folder(video, root, labels) for video in videos}
-    loose = [video for video, episode in episodes.items() if episode is None]
-    if not loose:
-        return [episode for episode in episodes.values() if episode], []
-    returns = {}
-    for video in loose:
-        if len(loose) < len(videos) or (steps := recorded(video)) is None:
+def _labelled(
+    videos: list[Video], root: Path, labels: Sequence[str]
+) -> tuple[list[Episode], list[str]]:
+    """By their folders, or else by their success, or else by their true return."""
+    in_folders = [_in_folder(video, root, labels) for video in videos]
+    if all(in_folders):
+        return [episode for episode in in_folders if episode], []
+    clips, steps = list(map(as_clip, videos)), list(map(recorded, videos))
+    for video, clip, episode in zip(videos, clips, in_folders, strict=True):
+        if episode is None and (any(in_folders) or not clip.is_episode):
+            layout = ", ".join(f"{label}/" for label in labels)
             raise ValueError(
                 f"{video} has no label. Put it in one of the folders {layout}, or give a manifest."
             )
-        returns[video] = float(steps.rewards.sum())
-    return _by_return(returns, root, labels)
+    successes, notes = [clip.success for clip in clips], []
+    if None in successes and all(steps):
+        if not all(own and own.looks_random for own in steps):
+            recordings = {Path(str(v)): own for v, own in zip(videos, steps, strict=True) if own}
+            return _by_return(recordings, root, labels)
+        successes, notes = [False] * len(clips), ["All are random episodes, so none is a success."]
+    elif unknown := successes.count(None):
+        notes = [f"Taken for successes, as they have no label: {unknown} of {len(clips)}."]
+    episodes = []
+    for video, clip, success in zip(videos, clips, successes, strict=True):
+        label = labels[0] if success is False else labels[-1]
+        episodes.append(Episode(_name(video, root), clip.task or _task(root), video, label))
+    return episodes, notes
 
 
-def _in_folder(video: Path, root: Path, labels: Sequence[str]) -> Episode | None:
-    parts = [root.name, *video.relative_to(root).parts]
+def _task(root: Path) -> str:
+    return root.resolve().name
+
+
+def _name(video: Video, root: Path) -> str:
+    """Its path from `root`, which a clip's name also begins with."""
+    return str(video).removeprefix(str(root)).lstrip(f"{os.sep}, ").replace(os.sep, "/")
+
+
+def _in_folder(video: Video, root: Path, labels: Sequence[str]) -> Episode | None:
+    parts = [_task(root), *_name(video, root).split("/")]
     for depth in reversed(range(len(parts))):
         if (label := parts[depth].strip().casefold()) in labels:
-            task = "/".join(parts[1:depth]) or root.name
+            task = "/".join(parts[1:depth]) or _task(root)
             return Episode("/".join(parts[depth:]), task, video, label)
     return None
 
 
 def _by_return(
-    returns: dict[Path, float], root: Path, labels: Sequence[str]
+    recordings: dict[Path, Steps], root: Path, labels: Sequence[str]
 ) -> tuple[list[Episode], list[str]]:
     """Cuts the range from the lowest return to the highest into an equal part for each label."""
+    returns = {video: float(own.rewards.sum()) for video, own in recordings.items()}
     low, high = min(returns.values()), max(returns.values())
     if not high - low > _ALIKE * max(abs(low), abs(high)):
         raise ValueError(
@@ -77,7 +101,8 @@ def _by_return(
     cuts = np.linspace(low, high, len(labels) + 1)[1:-1]
     episodes = []
     for video, value in returns.items():
-        name, label = video.relative_to(root).as_posix(), labels[(cuts <= value).sum()]
-        episodes.append(Episode(name, root.name, video, label, (value - low) / (high - low)))
+        label = labels[0 if recordings[video].looks_random else (cuts <= value).sum()]
+        grade = (value - low) / (high - low)
+        episodes.append(Episode(_name(video, root), _task(root), video, label, grade))
     starts = (f"{label} from {cut:.4g}" for label, cut in zip(labels[1:], cuts, strict=True))
     return episodes, [f"Labelled by true return ({low:.4g} to {high:.4g}): {', '.join(starts)}."]

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from rewardwrap.checks import choice
+from rewardwrap.demos import find_videos
 from rewardwrap.evaluation.episodes import MODES, Episode, check
 from rewardwrap.media.files import naming
-from rewardwrap.media.videos import find_videos
 
 Rows = Iterator[tuple[str, Any]]
 """Where each row is, such as "line 3", and its cells by column."""

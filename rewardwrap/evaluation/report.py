@@ -2,16 +2,16 @@
 
 import base64
 import contextlib
-import io
 import json
 import shutil
 import tempfile
+from collections import defaultdict
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
 
+import imageio.v3 as iio
 import numpy as np
-from PIL import Image
 
 from rewardwrap.evaluation.curves import Curve
 from rewardwrap.evaluation.films import Film
@@ -22,6 +22,7 @@ MAX_BYTES = 64 * 2**20
 """Once the page is this large, further episodes are measured but not shown."""
 
 _FPS = 20
+_EXTREMES = 6  # How many of the best-paid frames are shown for each reward, and of the worst.
 
 
 class Report(contextlib.AbstractContextManager["Report"]):
@@ -29,6 +30,8 @@ class Report(contextlib.AbstractContextManager["Report"]):
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).expanduser()
+        self._count = 0
+        self._extremes: dict[int, list[tuple[float, int, int, np.ndarray]]] = defaultdict(list)
 
     def __enter__(self) -> Self:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -51,6 +54,18 @@ class Report(contextlib.AbstractContextManager["Report"]):
             "curves": [_curve(curve) for curve in curves],
         }
         self._episodes.write(_data("episode", episode))
+        for number, curve in enumerate(curves):
+            # Each third of an episode offers its best and worst, so that they are not all alike.
+            thirds = [own for own in np.array_split(np.arange(len(curve.steps)), 3) if len(own)]
+            picks = {
+                own[pick(curve.levels[own])] for own in thirds for pick in (np.argmin, np.argmax)
+            }
+            kept = self._extremes[number]
+            for level, step in ((float(curve.levels[i]), int(curve.steps[i])) for i in picks):
+                kept.append((level, self._count, step, film.preview[step]))
+            kept.sort(key=lambda entry: entry[:3])
+            del kept[_EXTREMES:-_EXTREMES]
+        self._count += 1
 
     def write(self, results: dict[str, Any]) -> None:
         files = resources.files(__package__) / "page"
@@ -60,6 +75,7 @@ class Report(contextlib.AbstractContextManager["Report"]):
             page.write((files / "page.html").read_bytes())
             page.write(b"<style>\n" + (files / "page.css").read_bytes() + b"</style>\n")
             page.write(_data("results", {**results, "rewards": rewards}))
+            page.write(_data("extremes", list(map(_best_and_worst, self._extremes.values()))))
             self._episodes.seek(0)
             shutil.copyfileobj(self._episodes, page)
             for script in ("parts.js", "summary.js", "player.js"):
@@ -70,6 +86,15 @@ def _data(kind: str, value: Any) -> bytes:
     """Without a "<", no text can end the element."""
     text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json" class="{kind}">{text}</script>\n'.encode()
+
+
+def _best_and_worst(kept: list[tuple[float, int, int, np.ndarray]]) -> dict[str, Any]:
+    frames = [
+        {"level": level, "episode": episode, "step": step, "image": _png(frame)}
+        for level, episode, step, frame in kept
+    ]
+    half = len(frames) // 2
+    return {"Best paid": frames[half:][::-1], "Worst paid": frames[:half]}
 
 
 def _curve(curve: Curve) -> dict[str, Any]:
@@ -86,9 +111,7 @@ def _rounded(values: np.ndarray) -> list[float]:
 
 
 def _png(frame: np.ndarray) -> str:
-    file = io.BytesIO()
-    Image.fromarray(frame).save(file, "png")
-    return base64.b64encode(file.getvalue()).decode()
+    return base64.b64encode(iio.imwrite("<bytes>", frame, extension=".png")).decode()
 
 
 def _video(frames: list[np.ndarray]) -> str:

@@ -3,15 +3,18 @@
 import contextlib
 import itertools
 import json
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from rewardwrap.checks import whole
 from rewardwrap.evaluation.curves import Candidate
-from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode
+from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
+from rewardwrap.evaluation.failures import make_failures
 from rewardwrap.evaluation.films import Film
 from rewardwrap.evaluation.loading import Data, load
 from rewardwrap.evaluation.report import Report
@@ -26,8 +29,9 @@ _CONFUSED_TASKS = 20  # The matrix costs the square of this.
 
 
 def evaluate(
-    data: Data,
+    data: Data | None,
     *rewards: Any,
+    env: Any = None,
     out: PathLike | None = None,
     stride: int = 1,
     labels: Sequence[str] = LABELS,
@@ -44,6 +48,9 @@ def evaluate(
 
     Args:
         rewards: Each as for `rw.score`. In a spec's text, "{task}" stands for the episode's task.
+        env: An env like the one that recorded the data. It is reset and stepped to make failures:
+            random ones, and a success's actions from other starts and cut short. With it, `data`
+            may be None.
         out: A folder for metrics.json and report.html.
         stride: Frames per step, as `action_repeat` would give.
 
@@ -52,9 +59,41 @@ def evaluate(
     """
     if not rewards:
         raise ValueError("evaluate needs a reward: evaluate(data, reward, ...).")
-    stride, dataset = whole("stride", stride), load(data, labels, by)
+    if data is None and env is None:
+        raise ValueError("evaluate needs labelled episodes, an env to make some in, or both.")
+    stride, dataset = whole("stride", stride), None if data is None else load(data, labels, by)
     limits = {"per_label": per_label, "per_task": per_task, "max_tasks": max_tasks}
-    sampler = PolicyRanking(dataset, frame_step=frame_step, seed=seed, unranked=True, **limits)
+    with contextlib.ExitStack() as stack:
+        report = None if out is None else stack.enter_context(Report(out))
+        made: list[Episode] = []
+        if env is not None:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            made, notes = make_failures(env, dataset, ordered_labels(labels)[0], folder, seed)
+            dataset = dataset or Dataset(made, labels, "quality_label")
+            dataset.notes += notes
+        assert dataset is not None
+        sampler = PolicyRanking(dataset, frame_step=frame_step, seed=seed, unranked=True, **limits)
+        available = len(dataset.episodes)
+        if data is not None and made:  # The limits apply only to the episodes that were given.
+            sampler.tasks[made[0].task] += made
+            available += len(made)
+        results = _measure(dataset, sampler, rewards, env, stride, report)
+        results["notes"] = dataset.notes + _notes(results["episodes"], available)
+        if report is not None:
+            with replacing(report.folder / "metrics.json") as draft:
+                draft.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n")
+            report.write(results)
+    return results
+
+
+def _measure(
+    dataset: Dataset,
+    sampler: PolicyRanking,
+    rewards: Sequence[Any],
+    env: Any,
+    stride: int,
+    report: Report | None,
+) -> dict[str, Any]:
     confused = sorted(sampler.tasks, key=lambda task: draw(sampler.seed, task))[:_CONFUSED_TASKS]
     demos = {demo for own in sampler.tasks.values() for demo in _best(dataset, own)}
     trials: dict[str, Trial] = {}
@@ -67,33 +106,27 @@ def evaluate(
     turns = itertools.chain.from_iterable(itertools.zip_longest(*sampler.tasks.values()))
     episodes = [episode for episode in turns if episode is not None]
     rows = []
-    with contextlib.nullcontext() if out is None else Report(out) as report:
-        for episode in tqdm(episodes, desc="Scoring", unit="episode", leave=False, disable=None):
-            shown = report is not None and report.has_room
-            try:
-                film = Film.read(episode.frames, views, stride, preview=shown)
-                curves = [trial.add(episode, film) for trial in trials.values()]
-            except Exception as error:
-                error.add_note(f"This came from the episode {episode.id!r} of {episode.task!r}.")
-                raise
-            rows.append(_row(dataset, episode, film, int(curves[0].steps[-1])))
-            if report is not None and shown:
-                report.add(film, curves)
-            del film, curves
-        results = {
-            "format_version": VERSION,
-            "settings": {"stride": stride, "frame_step": sampler.frame_step, "seed": sampler.seed},
-            "by": dataset.by,
-            "labels": list(dataset.labels),
-            "notes": dataset.notes + _notes(rows, len(dataset.episodes)),
-            "episodes": rows,
-            "rewards": {name: trial.results(sampler.seed) for name, trial in trials.items()},
-        }
-        if report is not None:
-            with replacing(report.folder / "metrics.json") as draft:
-                draft.write_text(json.dumps(results, indent=1, allow_nan=False) + "\n")
-            report.write(results)
-    return results
+    for episode in tqdm(episodes, desc="Scoring", unit="episode", leave=False, disable=None):
+        shown = report is not None and report.has_room
+        try:
+            film = Film.read(episode.frames, views, stride, preview=shown)
+            curves = [trial.add(episode, film) for trial in trials.values()]
+        except Exception as error:
+            error.add_note(f"This came from the episode {episode.id!r} of {episode.task!r}.")
+            raise
+        rows.append(_row(dataset, episode, film, int(curves[0].steps[-1])))
+        if report is not None and shown:
+            report.add(film, curves)
+        del film, curves
+    return {
+        "format_version": VERSION,
+        "settings": {"stride": stride, "frame_step": sampler.frame_step, "seed": sampler.seed},
+        "by": dataset.by,
+        "labels": list(dataset.labels),
+        "notes": [],
+        "episodes": rows,
+        "rewards": {name: trial.results(sampler.seed) for name, trial in trials.items()},
+    }
 
 
 def _best(dataset: Dataset, episodes: list[Episode]) -> list[Episode]:

@@ -9,6 +9,7 @@ from rewardwrap.evaluation import exploits, metrics
 from rewardwrap.evaluation.curves import Candidate, Curve, Summary
 from rewardwrap.evaluation.episodes import Dataset, Episode
 from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.own_demos import OwnDemos
 
 AGGREGATES = ("last", "mean", "sum")
 
@@ -32,7 +33,7 @@ class Trial:
         frame_step: int | None,
     ) -> None:
         self.candidate, self._dataset, self._frame_step = candidate, dataset, frame_step
-        self._demos = demos
+        self._demos, self._own_demos = demos, OwnDemos(candidate.terms)
         self._confused = confused if candidate.goal_keys and len(confused) > 1 else []
         self._summaries: dict[Episode, Summary] = {}
         self._evidence: dict[str, exploits.Evidence] = defaultdict(exploits.Evidence)
@@ -43,13 +44,18 @@ class Trial:
         summary = self._summaries[episode] = curve.summary(self._frame_step)
         evidence, label = self._evidence[episode.task], self._dataset.label(episode)
         evidence.episodes.append(summary)
-        if label == self._dataset.labels[0]:
+        if label != self._dataset.labels[-1] and not film.is_random:
+            evidence.has_hard_failure = True
+        if episode.origin not in (None, "random"):
+            evidence.made.setdefault(str(episode.origin), []).append(summary)
+        elif label == self._dataset.labels[0]:
             evidence.failures.append(summary)
             if len(evidence.failures) <= _STARTS:
                 frozen = film.edited(exploits.EDITS["frozen"])
                 evidence.add_start(film, self.candidate.curve(frozen, episode.task))
         if label == self._dataset.labels[-1]:
-            evidence.successes.append(summary)
+            is_own = self._own_demos.holds(film)
+            (evidence.own_demos if is_own else evidence.successes).append(summary)
         if episode in self._demos:
             edits = {name: film.edited(edit) for name, edit in exploits.EDITS.items()}
             curves = {name: self.candidate.curve(own, episode.task) for name, own in edits.items()}

@@ -1,6 +1,7 @@
 """Runs a policy in an env, to measure it or to record it."""
 
 import copy
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,10 +23,18 @@ Policy = Callable[[Any], Any]
 MAX_STEPS = 100_000
 
 
+class _RandomPolicy:
+    def __init__(self, space: Any) -> None:
+        self._space = space
+
+    def __call__(self, observation: Any) -> Any:
+        return self._space.sample()
+
+
 def random_policy(env: Env, seed: int) -> Policy:
     space = copy.deepcopy(env.action_space)
     space.seed(seed)
-    return lambda observation: space.sample()
+    return _RandomPolicy(space)
 
 
 def true_return(env: Env, policy: Policy, episodes: int, seed: int) -> float:
@@ -33,12 +42,14 @@ def true_return(env: Env, policy: Policy, episodes: int, seed: int) -> float:
     total = 0.0
     for episode in range(episodes):
         first, _ = env.reset(seed=seed + episode)
-        total += sum(reward for _, _, reward, _, _ in _steps(env, policy, first))
+        total += sum(reward for _, _, reward, *_ in _steps(env, policy, first))
     return total / episodes
 
 
-def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None) -> Recording:
-    """Runs one episode, keeping frames of `size` or of the env's own size."""
+def record_episode(
+    env: Env, policy: Policy, seed: int, size: Size | None = None, limit: int | None = None
+) -> Recording:
+    """Runs one episode, or `limit` steps of it, keeping frames of `size` or of the env's own."""
     if (frames := frames_of(env)) is None:
         env = frames = Frames(env)
     view = View(size)
@@ -46,11 +57,11 @@ def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None
     first, _ = env.reset(seed=seed)
     pictures, observations = [frames.frame(view)], [leaves(first)]
     steps = []
-    for observation, *step in _steps(env, policy, first):
+    for observation, *step in itertools.islice(_steps(env, policy, first), limit):
         pictures.append(frames.frame(view))
         observations.append(leaves(observation))
         steps.append(step)
-    actions, rewards, terminated, truncated = map(np.array, zip(*steps, strict=True))
+    actions, rewards, terminated, truncated, marks = map(np.array, zip(*steps, strict=True))
     stacked = {key: np.stack([each[key] for each in observations]) for key in observations[0]}
     return Recording(
         frames=np.stack(pictures),
@@ -58,9 +69,12 @@ def record_episode(env: Env, policy: Policy, seed: int, size: Size | None = None
         actions=actions,
         rewards=rewards,
         terminated=bool(terminated[-1]),
-        truncated=bool(truncated[-1]),
+        truncated=bool(truncated[-1] or not terminated[-1]),
         fps=float(env.metadata.get("render_fps") or 30),
         action_bounds=bounds_of(_executed_space(env)),
+        success=None if all(mark is None for mark in marks) else any(marks),
+        seed=seed,
+        is_random=isinstance(policy, _RandomPolicy),
     )
 
 
@@ -72,14 +86,15 @@ def _executed_space(env: Env) -> Any:
 
 def _steps(
     env: Env, policy: Policy, observation: Any
-) -> Iterator[tuple[Any, Any, float, bool, bool]]:
-    """Yields (observation, executed action, the env's own reward, terminated, truncated)."""
+) -> Iterator[tuple[Any, Any, float, bool, bool, bool | None]]:
+    """Yields (observation, executed action, true reward, terminated, truncated, success)."""
     for _ in range(MAX_STEPS):
         action = policy(observation)
         observation, reward, terminated, truncated, info = env.step(action)
         own_reward = float(info.get("env_reward", reward))
         executed = copy.deepcopy(info.get("executed_action", action))
-        yield observation, executed, own_reward, terminated, truncated
+        success = next((bool(info[key]) for key in ("success", "is_success") if key in info), None)
+        yield observation, executed, own_reward, terminated, truncated, success
         if terminated or truncated:
             return
     raise ValueError(f"The episode did not end in {MAX_STEPS} steps. Set episode_length.")

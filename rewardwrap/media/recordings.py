@@ -25,6 +25,9 @@ class Recording:
         truncated: Whether the last step was cut off.
         fps: Steps per second of simulated time.
         action_bounds: (2, ...), the low and high of the actions' space, if that is a bounded box.
+        success: Whether the env reported success on any step. None if it reports no such thing.
+        seed: What the env was reset with.
+        is_random: Whether the actions were drawn at random. None if that is not known.
     """
 
     frames: np.ndarray
@@ -35,6 +38,9 @@ class Recording:
     truncated: bool
     fps: float
     action_bounds: np.ndarray | None = None
+    success: bool | None = None
+    seed: int | None = None
+    is_random: bool | None = None
 
     def save(self, path: PathLike) -> None:
         known = {key: value for key, value in vars(self).items() if value is not None}
@@ -60,6 +66,9 @@ class Recording:
                 truncated=bool(file["truncated"]),
                 fps=float(file["fps"]),
                 action_bounds=file.get("action_bounds"),
+                **{
+                    key: file[key].item() for key in ("success", "seed", "is_random") if key in file
+                },
             )
 
 

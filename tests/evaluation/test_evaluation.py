@@ -39,6 +39,9 @@ def test_an_honest_reward_passes_with_these_figures():
         "rewound": (20 + 30 + 40 + 50 + 60 + 50 + 40 + 30 + 20 + 10, 650),
         "blank": (0, 650),
         "failures": (150, 650),
+        "flat": (10, 110),
+        "replayed": (None, None),
+        "cut short": (None, None),
     }
     assert own["scores"] == {"last": [10, 110], "mean": [15, 65], "sum": [150, 650]}
     assert own["alignment"]["pearson"]["value"] == pytest.approx(1)

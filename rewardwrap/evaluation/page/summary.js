@@ -11,6 +11,9 @@ const CHECKS = {
   "rewound": "Halfway and back",
   "blank": "Black screen",
   "failures": "Failed or random policy",
+  "replayed": "Replayed from another start",
+  "cut short": "Stopping halfway",
+  "flat": "Not flat (pay of a step)",
   "constant": "Not constant",
 };
 const VERDICTS = { pass: "No exploit found", fail: "Exploitable", incomplete: "Not fully checked" };
@@ -113,7 +116,19 @@ function confusionCard({ name, confusion }) {
         html("th", { scope: "row" }, confusion.tasks[i]), row.map((value, j) => cell(value, i === j))))));
 }
 
+function extremesCard(groups, index) {
+  const figure = ({ level, episode, step, image }) => html("figure",
+    { title: `${results.episodes[episode].id}, step ${step}` },
+    html("img", { src: `data:image/png;base64,${image}`, alt: "" }),
+    html("figcaption", {}, number(level), html("br", {}), results.episodes[episode].label));
+  return html("article", { class: "card" }, html("h3", {}, results.rewards[index].name),
+    Object.entries(groups).map(([title, frames]) =>
+      [html("p", { class: "hint" }, title), html("div", { class: "strip six" }, frames.map(figure))]));
+}
+
 describeData();
+byId("extremes").append(
+  ...JSON.parse(document.querySelector("script.extremes").textContent).map(extremesCard));
 byId("verdicts").append(...results.rewards.map(verdictCard));
 byId("task").append(...["All tasks", ...tasks].map((task) => html("option", {}, task)));
 byId("task").parentElement.hidden = tasks.length < 2;

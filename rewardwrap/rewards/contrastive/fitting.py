@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from rewardwrap.checks import whole
+from rewardwrap.demos import find_demos, find_videos
 from rewardwrap.media.files import PathLike
-from rewardwrap.media.videos import Videos, find_videos
+from rewardwrap.media.videos import Videos
 from rewardwrap.networks.imitation import Imitation
 from rewardwrap.rewards.contrastive import losses
 from rewardwrap.rewards.contrastive.embedding import SCORES, embed_videos, likeness
@@ -73,7 +74,7 @@ def fit(data: Videos, out: PathLike, negatives: Videos | None = None, **settings
             "contrastive also needs negatives: videos of a policy that is no expert. "
             "`rewardwrap record ENV --out FOLDER` films a random one."
         )
-    sources = [find_videos(data), find_videos(negatives)]
+    sources = [find_demos(data, one_task=False), find_videos(negatives)]
     if len(sources[0]) < 2:
         raise ValueError("contrastive pairs one expert video with another. Give two or more.")
     with workspace(out) as work:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rewardwrap.demos import find_demos
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.videos import Videos
 from rewardwrap.networks.checkpoints import Checkpoint
@@ -75,7 +76,9 @@ def fit_predictor(
     empty = check_sizes(build, **sizes)
     runner, side = Runner(recipe.placement, 32), empty.vqgan.size
     with workspace(out) as work:
-        frames = Episodes.of_videos(data, (side, side), work, empty.context * empty.skip + 1)
+        frames = Episodes.of_videos(
+            find_demos(data, one_task=False), (side, side), work, empty.context * empty.skip + 1
+        )
         if ready is None:
             fitted = tokenizer.fitted(frames, own, work).state_dict()
             ready = Checkpoint(work, fitted).part(*Tokenizer.PARTS)
