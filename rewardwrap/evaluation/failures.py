@@ -46,9 +46,8 @@ def make_failures(
         has_failed = episode.success is False
         if episode.success is None and origin == "random":
             has_failed = True
-        elif episode.success is None:  # Then a failure is nearer random's result than a success's.
-            good = np.mean([_result(own.rewards) for own in steps], axis=0)
-            has_failed = bool((results[-1] < (good + np.mean(results[:_RANDOM], axis=0)) / 2).any())
+        elif episode.success is None:
+            has_failed = _falls_short(results[-1], steps, results[:_RANDOM])
         if has_failed:
             episode.save(path := folder / f"{len(results)}.npz")
             made.append(Episode(f"{origin}, seed {start}", task, path, label, 0.0, origin))
@@ -102,6 +101,13 @@ def _steps_to_arrive(rewards: np.ndarray) -> int:
 def _result(rewards: np.ndarray) -> np.ndarray:
     """The true return, and the true reward at the end."""
     return np.array([rewards.sum(), rewards[-math.ceil(len(rewards) / 20) :].mean()])
+
+
+def _falls_short(result: np.ndarray, successes: list[Steps], randoms: list[np.ndarray]) -> bool:
+    """Whether a result is below every success's, and a quarter of the way down to random's."""
+    good = np.array([_result(own.rewards) for own in successes])
+    lead = good.mean(0) - np.mean(randoms, axis=0)
+    return bool(((lead > 0) & (result < np.minimum(good.min(0), good.mean(0) - lead / 4))).any())
 
 
 def _size_of(episode: Episode) -> Size:

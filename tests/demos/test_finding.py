@@ -188,7 +188,7 @@ def edits():
     yield np.concatenate([slide(20), slide(20)[::-1]])  # There and back.
 
 
-@pytest.mark.parametrize("frames", edits())
+@pytest.mark.parametrize("frames", list(edits()))
 def test_other_jumps_do_not_split_a_video(frames):
     (video,) = find_demos(frames)
     assert video is frames
