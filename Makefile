@@ -37,7 +37,7 @@ test-slow: .venv/ready
 .venv-oldest/ready: PACKAGES = $(shell $(BIN)/python -c '$(OLDEST)') \
 	transformers==5.0.0 kernels==0.10.4 pyarrow==20.0.0
 .venv-trainers/ready: PACKAGES := torch==2.13.0 tianshou==2.0.1 torchrl==0.15.0 sb3-contrib==2.9.2 \
-	rl-zoo3==2.9.2 'ray[rllib]==2.61.0' minigrid==3.4.0
+	rl-zoo3==2.9.2 'ray[rllib]==2.61.0' minigrid==3.4.0 'minari[create]'
 .venv-oldest/ready: pyproject.toml
 .venv-robots/ready .venv-peers/ready .venv-oldest/ready .venv-trainers/ready: | .venv/ready
 	$(PYTHON) -m venv $(@D)

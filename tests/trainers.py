@@ -100,7 +100,7 @@ def test_torchrl_rolls_out_rewards_and_info(kind, reader):
     if reader == "named":
         keys = ["env_reward", "learned_return"]
         spec = {key: Unbounded(env.batch_size, dtype=torch.float64) for key in keys}
-        env.set_info_dict_reader(default_info_dict_reader(keys, Composite(spec, env.batch_size)))
+        env.set_info_dict_reader(default_info_dict_reader(keys, Composite(spec, shape=env.batch_size)))
     elif reader == "automatic":
         env = env.auto_register_info_dict()
     check_env_specs(env)
@@ -143,7 +143,8 @@ def test_maskable_ppo_sees_the_masks_and_each_steps_reward(vector):
     assert buffer.rewards.flatten().tolist() == [1, 2, 3, 4, 5]
 
 
-def test_rl_zoo3_trains_with_our_wrapper_and_callback(tmp_path, demo):
+@pytest.mark.parametrize("where", ["env_wrapper", "vec_env_wrapper"])
+def test_rl_zoo3_trains_with_our_wrapper_and_callback(where, tmp_path, demo):
     settings = {
         "policy": "MlpPolicy",
         "n_timesteps": 32,
@@ -151,13 +152,13 @@ def test_rl_zoo3_trains_with_our_wrapper_and_callback(tmp_path, demo):
         "batch_size": 16,
         "n_envs": 2,
         "normalize": True,
-        "env_kwargs": {"render_mode": "rgb_array"},
-        "env_wrapper": [{"rewardwrap.wrap": {"reward": demo, "episode_length": 8}}],
-        "monitor_kwargs": {"info_keywords": ("learned_return",)},
+        where: [{"rewardwrap.wrap": {"reward": demo, "episode_length": 8}}],
+        "callback": ["rewardwrap.integrations.sb3.RewardCallback"],
     }
     (tmp_path / "ppo.yml").write_text(yaml.safe_dump({"Pendulum-v1": settings}))
     flags = "--algo ppo --env Pendulum-v1 -c ppo.yml -f logs --eval-freq 16 --eval-episodes 1"
     command = [sys.executable, "-m", "rl_zoo3.train", *flags.split()]
+    command += ["--env-kwargs", "render_mode:'rgb_array'"]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=600)
     run = tmp_path / "logs" / "ppo" / "Pendulum-v1_1"
     assert np.load(run / "evaluations.npz")["ep_lengths"].tolist() == [[8], [8]]
