@@ -19,8 +19,9 @@ import tyro
 
 from benchmarks import floors
 from benchmarks.speed import rates
+from rewardwrap.arrays import floats
 from rewardwrap.encoders.base import IMAGENET_MEAN, IMAGENET_STD
-from rewardwrap.engine.calls import as_scores
+from rewardwrap.engine.reward import Batch
 from rewardwrap.rewards.similarity import Similarity
 
 CHECKED, CALLS = 6, 5
@@ -63,7 +64,9 @@ def clips_for(reward: Similarity, count: int) -> np.ndarray:
 
 
 def scores(reward: Similarity, clips: np.ndarray) -> np.ndarray:
-    return as_scores(reward.judge(clips, [None] * len(clips)))  # One goal needs no episodes.
+    rows, running = np.arange(len(clips)), np.zeros(len(clips), bool)
+    batch = Batch(rows, np.ones_like(rows), running, running, steps=np.ones_like(rows))
+    return floats(np.zeros(0), reward.score_clips(clips, batch))
 
 
 def results(reward: Similarity) -> tuple[np.ndarray, np.ndarray]:

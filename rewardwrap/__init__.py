@@ -6,6 +6,7 @@ from rewardwrap.offline import fit_statistics, score
 from rewardwrap.options import Options
 from rewardwrap.priors.wrappers import FlowPrior
 from rewardwrap.registry import make, make_vec, register, register_suite
+from rewardwrap.saved_specs import load_spec
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.stack import wrap
 from rewardwrap.state import disable, enable, freeze, load, save, sync, terms
@@ -45,6 +46,7 @@ __all__ = [
     "fit_statistics",
     "freeze",
     "load",
+    "load_spec",
     "make",
     "make_vec",
     "priors",

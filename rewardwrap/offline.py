@@ -1,26 +1,34 @@
 """The reward engine around a video in place of an env."""
 
-import copy
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
 from rewardwrap.checks import whole
+from rewardwrap.demos import find_videos
+from rewardwrap.demos.editing import as_clip
 from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.payment import Scores
+from rewardwrap.engine.reward import Batch, Reward
+from rewardwrap.engine.term import Term
 from rewardwrap.media.files import PathLike
-from rewardwrap.media.images import resize
+from rewardwrap.media.images import View, resize
 from rewardwrap.media.recordings import Recording, is_recording
 from rewardwrap.media.statistics import Statistics
-from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
-from rewardwrap.rewards import Reward, RewardLike, build
+from rewardwrap.media.videos import Video, Videos, iter_frames
+from rewardwrap.rewards import RewardLike, build
 from rewardwrap.state import terms
-from rewardwrap.wrappers.base import Info
-from rewardwrap.wrappers.capture import Observer
+from rewardwrap.wrappers.base import Info, Step
+from rewardwrap.wrappers.reward import SingleEnv
+
+OnScored = Callable[[Batch, Scores], None]
 
 _BATCH = 64  # Steps for each model call of a per-step reward.
+_latest_built: list[Reward] = []  # It keeps their weights loaded for the next call with that spec.
 
 
 def score(
@@ -35,7 +43,8 @@ def score(
 ) -> np.ndarray:
     """Scores an episode of T frames: the T - 1 rewards that a live env would pay for it.
 
-    Nothing is learned. A video has no place in a training run, so `start_step` is ignored.
+    Nothing is learned. A video has no place in a training run, so `start_step` and `rw.disable`
+    are ignored.
 
     Args:
         reward: As for `rw.wrap`, or a wrapped env, to use what it has learned.
@@ -46,33 +55,57 @@ def score(
         options: What `reset(options=)` would be given.
         per_step: Put each value on the step that earned it, not on the step that pays it.
     """
-    stride = whole("stride", stride)
+    rewards, total = terms_of(reward), np.zeros(1)
+    episode = {"stride": stride, "terminated": terminated, "actions": actions, "options": options}
+    for each, earned in zip(rewards, replay(rewards, video, **episode), strict=True):
+        total = total + (earned if per_step else _when_paid(earned, each.needs.every))
+    return total
+
+
+def replay(
+    rewards: list[Reward],
+    video: Video,
+    *,
+    stride: int = 1,
+    terminated: bool | None = None,
+    actions: Any = None,
+    options: Info | None = None,
+    standardise: bool = True,
+    on_scored: OnScored | None = None,
+) -> list[np.ndarray]:
+    """Each reward's weighted values for an episode, on the steps that earned them. See `score`.
+
+    Args:
+        on_scored: Is shown each batch that a model is given, and its unweighted scores.
+    """
     video, *others = find_videos(video)
     if others:
         raise ValueError(f"score takes one episode, got {1 + len(others)}. Call it for each.")
-    if is_recording(video):
-        video = Recording.load(video)  # type: ignore[arg-type]
-    if isinstance(video, Recording):
-        actions = video.actions if actions is None else actions
-        terminated = video.terminated if terminated is None else terminated
-
-    rewards = terms_of(reward)
-    for term in rewards:
-        if term.needs.info or term.needs.probe:
-            raise ValueError(
-                f"Reward {term.name!r} needs info {list(term.needs.info) or 'to test'}, which a "
-                "video lacks. Score it in a live env."
-            )
-        if term.needs.actions and actions is None:
-            raise ValueError(
-                f"Reward {term.name!r} needs actions, which a video lacks. "
-                "Pass actions= or a recording."
-            )
-    earned = _earn(rewards, steps_of(video, stride, actions), bool(terminated), options)
-    if not per_step:
-        earned = [_when_paid(e, term.needs.every) for e, term in zip(earned, rewards, strict=True)]
-    total: np.ndarray = np.sum(earned, axis=0)
-    return total
+    terminated = as_clip(video).terminated if terminated is None else terminated
+    video = Recording.load(video) if is_recording(video) else video  # type: ignore[arg-type]
+    actions = video.actions if actions is None and isinstance(video, Recording) else actions
+    for reward in rewards:
+        _refuse_missing_inputs(reward, actions)
+    steps = steps_of(video, whole("stride", stride), actions)
+    env, runs = _Replayed(next(steps)[0]), []
+    for reward in rewards:
+        statistics = reward.schedule.statistics if standardise else None
+        term = Term(reward, replace(reward.schedule, mode="on", statistics=statistics), _BATCH)
+        term.on_scored = on_scored
+        runs.append(SingleEnv(env, Engine([term], training=False), frames=env))
+        runs[-1].reset(None, options)
+    earned: list[list[float]] = [[] for _ in rewards]
+    for env.picture, action, is_last in steps:
+        env.flags = is_last and bool(terminated), is_last and not terminated
+        for run, values in zip(runs, earned, strict=True):
+            info = run.step(action)[4]
+            values.append(0.0)
+            if info[run.engine.terms[0].keys[2]]:  # The term was scored.
+                credit = info["step_rewards"][-len(values) :]
+                values[-len(credit) :] = (values[-len(credit) :] + credit).tolist()
+    for run in runs:
+        run.engine.close()
+    return [np.array(values) for values in earned]
 
 
 def fit_statistics(
@@ -88,12 +121,17 @@ def fit_statistics(
     term, *others = terms_of(reward)
     if others:
         raise ValueError(f"fit_statistics takes one term, got {1 + len(others)}. Call it for each.")
-    twin = copy.copy(term)
-    twin.statistics = tally = _Tally(0, 1)
-    twin.extras, twin.mode = (*term.extras, "raw"), "on"
+    options.pop("per_step", None)
+    values: list[float] = []
     for video in find_videos(videos):
-        score(twin, video, **options)
-    scores = np.array(tally.scores)
+        replay(
+            [term],
+            video,
+            standardise=False,
+            on_scored=lambda _, scored: values.extend(scored.values),
+            **options,
+        )
+    scores = np.array(values)
     if len(scores) < 2 or scores.std() <= 1e-6 * np.abs(scores).max():
         raise ValueError(
             f"The {len(scores)} scores of {term.name!r} do not vary. Give it more varied videos."
@@ -104,19 +142,11 @@ def fit_statistics(
     return fitted
 
 
-@dataclass(frozen=True)
-class _Tally(Statistics):
-    """Notes the scores that statistics would be applied to."""
-
-    scores: list[float] = field(default_factory=list)
-
-    def apply(self, values: list[float], covers: int | None = None) -> list[float]:
-        self.scores.extend(values if covers is None else values[len(values) - covers :])
-        return values
-
-
 def terms_of(reward: RewardLike | Any) -> list[Reward]:
-    return terms(reward) if hasattr(reward, "step") else build(reward)
+    if hasattr(reward, "step"):
+        return terms(reward)
+    _latest_built[:] = build(reward)
+    return list(_latest_built)
 
 
 def steps_of(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:
@@ -133,36 +163,40 @@ def steps_of(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarr
             yield frame, None if actions is None else actions[index - 1], is_last
 
 
-def _earn(
-    rewards: list[Reward],
-    steps: Iterator[tuple[np.ndarray, Any, bool]],
-    terminated: bool,
-    options: Info | None,
-) -> list[np.ndarray]:
-    """Each reward's weighted values, on the steps that earned them."""
-    frame = next(steps)[0]
-    runs = []
-    for reward in rewards:
-        reward.wait()
-        twin = copy.copy(reward)  # The same model on a schedule that makes larger batches.
-        twin.start_step = 0
-        if twin.needs.frames is None:
-            twin.declare(every=max(twin.needs.every, _BATCH))
-        engine = Engine([twin], training=False)
-        observer = Observer(engine.needs, lambda view: resize(frame, view.size, view.crop))
-        engine.prepare(lambda names: [observer.watch(names)])  # noqa: B023
-        engine.begin(0, observer.reset({}, None, options))
-        runs.append((engine, observer))
+class _Replayed(gym.Env[Any, Any]):
+    """Shows whichever picture and end flags it was last given."""
 
-    earned: list[list[float]] = [[] for _ in rewards]
-    for picture, action, is_last in steps:
-        frame = picture
-        for (engine, observer), values in zip(runs, earned, strict=True):
-            moment = observer.step(action, is_last and terminated, is_last and not terminated, {})
-            credit = engine.step({0: moment}, {0: 0.0})[0][1]["step_rewards"]
-            values.append(0.0)
-            values[len(values) - len(credit) :] = credit
-    return [np.array(values) for values in earned]
+    def __init__(self, picture: np.ndarray) -> None:
+        self.picture, self.flags = picture, (False, False)
+
+    def reset(self, **_: Any) -> tuple[Any, Info]:
+        return None, {}
+
+    def step(self, action: Any) -> Step:
+        return None, 0.0, *self.flags, {}
+
+    def reserve(self, view: View) -> None:
+        pass
+
+    def frame(self, view: View) -> np.ndarray:
+        return resize(self.picture, view.size, view.crop)
+
+
+def _refuse_missing_inputs(reward: Reward, actions: Any) -> None:
+    needs = reward.needs
+    lacks = {
+        f"info {list(needs.info) or 'to test'}": needs.info or needs.probe,
+        "the env's state": needs.observation or needs.sensor,
+    }
+    for missing in filter(lacks.get, lacks):
+        raise ValueError(
+            f"Reward {reward.name!r} needs {missing}, which a video lacks. Score it in a live env."
+        )
+    if needs.actions and actions is None:
+        raise ValueError(
+            f"Reward {reward.name!r} needs actions, which a video lacks. "
+            "Pass actions= or a recording."
+        )
 
 
 def _when_paid(earned: np.ndarray, every: int) -> np.ndarray:

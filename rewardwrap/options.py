@@ -1,7 +1,9 @@
 """The options that every entry point takes, declared once."""
 
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from rewardwrap.checks import SizeLike, choice, finite, flag, frame_size, whole
 from rewardwrap.context import ContextLike
@@ -14,6 +16,35 @@ _PER_ENV = (
     *("action_repeat", "action_scale", "action_prior", "episode_length"),
     *("pixels", "camera", "quality", "context", "frame_stack", "lab"),
 )
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class UnseededOptions(TypedDict, total=False):
+    """`WrapOptions`, for a function that has a `seed` argument of its own."""
+
+    action_repeat: int
+    action_scale: bool
+    pixels: SizeLike | None
+    frames_from: FramesFrom | None
+    camera: Camera
+    quality: Literal["exact", "fast", "draft"]
+    frame_stack: int
+    lab: bool
+    episode_length: int | None
+    context: ContextLike | None
+    action_prior: PriorLike | None
+    reward: RewardLike | None
+    env_weight: float
+    lag: int
+    training: bool
+
+
+class WrapOptions(UnseededOptions, total=False):
+    """The fields of `Options` as keywords, for editors and type checkers."""
+
+    seed: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +88,15 @@ class Options:
     seed: int | None = None
 
     @classmethod
-    def of(cls, options: dict[str, Any]) -> Self:
+    def of(cls, options: Mapping[str, Any]) -> Self:
         for key in options:
             try:
                 choice("option", key, [field.name for field in fields(cls)])
             except ValueError as error:
                 hint = "Arguments of the env itself go in rw.make's env_kwargs."
-                raise TypeError(f"{error} {hint}") from None
+                # TorchRL offers every env some keywords, and looks for Python's wording of this.
+                problem = f"rewardwrap got an unexpected keyword argument {key!r}."
+                raise TypeError(f"{problem} {error} {hint}") from None
         return cls(**options)
 
     def __post_init__(self) -> None:
@@ -96,3 +129,10 @@ class Options:
     def payment(self) -> dict[str, Any]:
         """The arguments of `Engine`."""
         return {"env_weight": self.env_weight, "lag": self.lag, "training": self.training}
+
+
+def lists_options(function: Function) -> Function:
+    """Adds the list of options to an entry point's docstring, for `help`."""
+    listed = (inspect.getdoc(Options) or "").partition("Attributes:")[2]
+    function.__doc__ = f"{inspect.getdoc(function)}\n\nOptions:{listed}"
+    return function

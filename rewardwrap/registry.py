@@ -1,51 +1,57 @@
 """Environments by id: `rw.make`, `rw.make_vec`, `rw.register`, and dm_control's suite."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from types import ModuleType
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode
 
 from rewardwrap.checks import choice
-from rewardwrap.options import Options
+from rewardwrap.compat.gymnasium import find_spec
+from rewardwrap.options import Options, WrapOptions, lists_options
 from rewardwrap.simulators import suite
 from rewardwrap.simulators.adapters import FromDmEnv
-from rewardwrap.stack import several, single
-from rewardwrap.vector import gymnasium as vector
+from rewardwrap.stack import build_vector_env, wrap_env
+from rewardwrap.vector.gymnasium import Gymnasium
+from rewardwrap.vector.library import VectorLibrary
 from rewardwrap.vector.workers import TIMEOUT
-from rewardwrap.wrappers.base import Env, VectorEnv, plain
+from rewardwrap.wrappers.base import Env, VectorEnv, to_json_types
 
 _DRQ = {"action_repeat": 2, "pixels": 84, "frame_stack": 3}
 _METAWORLD = "Meta-World/MT1"
 _ENTRY_POINT = f"{__name__}:create"
 
 
-def make(id: str, *, env_kwargs: dict[str, Any] | None = None, **options: Any) -> Env:
-    """Makes any gymnasium id, ready to render, and wraps it. See `Options`.
+@lists_options
+def make(
+    id: str, *, env_kwargs: dict[str, Any] | None = None, **options: Unpack[WrapOptions]
+) -> Env:
+    """Makes any gymnasium id, ready to render, and wraps it.
 
     Args:
         env_kwargs: For the env's own constructor, or for a dm_control task.
     """
-    if _spec(id).entry_point == _ENTRY_POINT:
+    if find_spec(id).entry_point == _ENTRY_POINT:
         return gym.make(id, **_arguments(id, env_kwargs, options))
     return create(**_arguments(id, env_kwargs, options))
 
 
+@lists_options
 def make_vec(
     id: str | Callable[[], Any],
     num_envs: int = 1,
     *,
-    mode: str = "sync",
-    autoreset_mode: str | gym.vector.AutoresetMode = "next_step",
+    mode: Literal["sync", "async"] = "sync",
+    autoreset_mode: Literal["next_step", "same_step", "disabled"] | AutoresetMode = "next_step",
     timeout: float = TIMEOUT,
     env_kwargs: dict[str, Any] | None = None,
-    **options: Any,
+    **options: Unpack[WrapOptions],
 ) -> VectorEnv:
-    """Makes a gymnasium vector env whose rewards are scored together, here. See `Options`.
+    """Makes a gymnasium vector env whose rewards are scored together, here.
 
     Args:
         id: As for `make`, or a function that returns a new env.
@@ -54,30 +60,35 @@ def make_vec(
         timeout: Seconds after which a silent worker counts as stuck.
     """
     settings = {"mode": mode, "autoreset_mode": autoreset_mode, "timeout": timeout}
-    return make_several(vector, id, num_envs, env_kwargs, options, settings)
+    return make_vector_env(Gymnasium(), id, num_envs, env_kwargs, options, settings)
 
 
-def make_several(
-    shell: ModuleType,
+def make_vector_env(
+    library: VectorLibrary,
     id: str | Callable[[], Any],
     count: int,
     env_kwargs: dict[str, Any] | None,
-    options: dict[str, Any],
+    options: Mapping[str, Any],
     settings: dict[str, Any],
 ) -> Any:
-    """`make_vec` for the kind of vector env that `shell` is for."""
+    """`make_vec` for the kind of vector env that `library` makes."""
     if callable(id):
         make_env = functools.partial(id, **env_kwargs or {})
-        return several(shell, make_env, count, Options.of(options), **settings)
-    return _several(shell, count, settings, **_arguments(id, env_kwargs, options))
+        return build_vector_env(library, make_env, count, Options.of(options), **settings)
+    return _from_arguments(library, count, settings, **_arguments(id, env_kwargs, options))
 
 
 def register(
-    new_id: str, base_id: str, *, env_kwargs: dict[str, Any] | None = None, **options: Any
+    new_id: str,
+    base_id: str,
+    *,
+    env_kwargs: dict[str, Any] | None = None,
+    **options: Unpack[WrapOptions],
 ) -> None:
     """Registers `rw.make(base_id, **options)` as `new_id`, for trainers that take only an id.
 
-    The open envs of `new_id` in a process share what their reward learns.
+    The open envs of `new_id` in a process share what their reward learns. A training env that is
+    made after they have taken a step starts afresh.
     """
     _register(new_id, {**_arguments(base_id, env_kwargs, options), "share": new_id})
 
@@ -91,14 +102,14 @@ def create(
     **options: Any,
 ) -> Env:
     """The entry point of every id here. `base` is a gymnasium id or dm_control's [domain, task]."""
-    return single(base_env(base, env_kwargs, render_mode), Options.of(options), share)
+    return wrap_env(base_env(base, env_kwargs, render_mode), Options.of(options), share)
 
 
 def create_vec(num_envs: int, **arguments: Any) -> Any:
     """The entry point that `gym.make_vec` uses. It takes the keywords of `make_vec`."""
     names = [name for name in ("mode", "autoreset_mode", "timeout") if name in arguments]
     settings: dict[str, Any] = {name: arguments.pop(name) for name in names}
-    return _several(vector, num_envs, settings, **arguments)
+    return _from_arguments(Gymnasium(), num_envs, settings, **arguments)
 
 
 def base_env(
@@ -111,7 +122,7 @@ def base_env(
         return FromDmEnv(suite.load(*base, **arguments), flatten=True)
     if render_mode is not None or _can_render(base):
         arguments.setdefault("render_mode", render_mode or "rgb_array")
-    if "seed" in arguments or (_spec(base) if isinstance(base, str) else base).id != _METAWORLD:
+    if "seed" in arguments or (find_spec(base) if isinstance(base, str) else base).id != _METAWORLD:
         return gym.make(base, **arguments)
     # It draws its 50 goals while loading, and one id has to mean one set of goals.
     env = gym.make(base, seed=0, **arguments)
@@ -138,12 +149,12 @@ def _register(id: str, kwargs: dict[str, Any]) -> None:
         vector_entry_point=f"{__name__}:create_vec",
         order_enforce=False,
         disable_env_checker=True,
-        kwargs=plain(kwargs),
+        kwargs=to_json_types(kwargs),
     )
 
 
-def _several(
-    shell: ModuleType,
+def _from_arguments(
+    library: VectorLibrary,
     count: int,
     settings: dict[str, Any],
     /,
@@ -154,30 +165,25 @@ def _several(
     **options: Any,
 ) -> Any:
     # A worker does not know the ids that were registered here, so it is sent the whole spec.
-    known = replace(_spec(base), entry_point=_creator(base)) if isinstance(base, str) else base
+    known = replace(find_spec(base), entry_point=_creator(base)) if isinstance(base, str) else base
     make_env = functools.partial(base_env, known, env_kwargs, render_mode)
-    return several(shell, make_env, count, Options.of(options), share, **settings)
+    return build_vector_env(library, make_env, count, Options.of(options), share, **settings)
 
 
 def _arguments(
-    id: str, env_kwargs: dict[str, Any] | None, options: dict[str, Any]
+    id: str, env_kwargs: dict[str, Any] | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The arguments of `create` for `id` with these options. Our own ids bring their defaults."""
     Options.of({key: value for key, value in options.items() if key != "render_mode"})
-    spec = _spec(id)
+    spec = find_spec(id)
     arguments = {**(spec.kwargs if spec.entry_point == _ENTRY_POINT else {"base": id}), **options}
     if env_kwargs:
         arguments["env_kwargs"] = {**arguments.get("env_kwargs", {}), **env_kwargs}
     return arguments
 
 
-def _spec(id: str) -> EnvSpec:
-    """Looks an id up as `gym.make` does, with its `module:` prefix or without its version."""
-    return gym.envs.registration._find_spec(id)
-
-
 def _creator(id: str | EnvSpec) -> Any:
-    creator = (_spec(id) if isinstance(id, str) else id).entry_point
+    creator = (find_spec(id) if isinstance(id, str) else id).entry_point
     return gym.envs.registration.load_env_creator(creator) if isinstance(creator, str) else creator
 
 

@@ -1,59 +1,85 @@
 """The whole stack of wrappers, in order."""
 
+import contextlib
 import functools
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 import dm_env
 import gymnasium as gym
 
 from rewardwrap import priors
 from rewardwrap.checks import whole
-from rewardwrap.options import Options
+from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.needs import Needs
+from rewardwrap.options import Options, WrapOptions, lists_options
 from rewardwrap.priors import Flow
 from rewardwrap.priors.conditions import Conditions, Layout, prepared
 from rewardwrap.priors.wrappers import FlowPrior
+from rewardwrap.rewards.sharing import open_engine
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv, layers
 from rewardwrap.state import engines
-from rewardwrap.vector import gymnasium as vector
-from rewardwrap.vector.batch import Batch
+from rewardwrap.vector.gymnasium import Gymnasium
+from rewardwrap.vector.library import VectorLibrary, WrapRow
 from rewardwrap.wrappers.actions import ActionChunk, ActionRepeat, ActionScale
-from rewardwrap.wrappers.base import Env
-from rewardwrap.wrappers.capture import Needs
+from rewardwrap.wrappers.base import Env, VectorEnv
+from rewardwrap.wrappers.capture import CaptureToInfo
 from rewardwrap.wrappers.episodes import EpisodeLength, FirstSeed, MetaWorldSeed, is_metaworld
 from rewardwrap.wrappers.frames import Frames, Pixels
 from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import FrameStack, Lab, has_images
-from rewardwrap.wrappers.reporting import Report
 from rewardwrap.wrappers.reward import LearnedReward
 
+if TYPE_CHECKING:
+    from stable_baselines3.common.vec_env import VecEnv
 
-def wrap(env: Any, **options: Any) -> Any:
-    """Wraps an environment, and returns the same kind. See `Options`.
 
-    It takes a gymnasium env or vector env, a dm_env environment, or Stable-Baselines3's `VecEnv`.
+@overload
+def wrap(env: Env, **options: Unpack[WrapOptions]) -> Env: ...
+@overload
+def wrap(env: VectorEnv, **options: Unpack[WrapOptions]) -> VectorEnv: ...
+@overload
+def wrap(env: "VecEnv", **options: Unpack[WrapOptions]) -> "VecEnv": ...
+@overload
+def wrap(env: dm_env.Environment, **options: Unpack[WrapOptions]) -> ToDmEnv: ...
+@lists_options
+def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
+    """Wraps an environment, and returns the same kind.
+
+    It takes a gymnasium env or vector env, a dm_env environment, Stable-Baselines3's `VecEnv`, or a
+    batched simulator.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = gym.make("Pendulum-v1", render_mode="rgb_array")
+        >>> env = rw.wrap(env, reward="docs/examples/pendulum.mp4", pixels=64, frame_stack=3)
+        >>> env.reset(seed=0)[0].shape
+        (9, 64, 64)
+
+    Raises:
+        TypeError: If an option is unknown, or `env` is not an environment.
+        ValueError: If an option has a wrong value, or cannot be applied to this env.
     """
     chosen = Options.of(options)
     if isinstance(env, gym.vector.VectorEnv):
-        return _existing(vector, env, chosen)
+        return wrap_vector_env(Gymnasium(), env, chosen)
     if hasattr(type(env), "env_method"):  # Asking SB3 itself would import torch.
-        return _existing(
-            importlib.import_module("rewardwrap.integrations.sb3.vec_env"), env, chosen
-        )
+        sb3 = importlib.import_module("rewardwrap.integrations.sb3.vec_env")
+        return wrap_vector_env(sb3.StableBaselines3(), env, chosen)
     inner = as_gymnasium(env)
     if inner is env:
-        return single(env, chosen)
-    return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(single(inner, chosen))
+        return wrap_env(env, chosen)
+    return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(wrap_env(inner, chosen))
 
 
 def as_gymnasium(env: Any) -> Env:
     if isinstance(env, gym.Env):
         return env
     if isinstance(env, ToDmEnv):
-        return env.env
+        return env.env if env.first_seed is None else FirstSeed(env.env, env.first_seed)
     if isinstance(env, dm_env.Environment) or hasattr(env, "observation_spec"):
         return FromDmEnv(env)
     raise TypeError(
@@ -63,8 +89,8 @@ def as_gymnasium(env: Any) -> Env:
     )
 
 
-def single(env: Env, options: Options, share: str | None = None) -> Env:
-    """Both halves of the stack, around one env."""
+def wrap_env(env: Env, options: Options, share: str | None = None) -> Env:
+    """The whole stack around one gymnasium env."""
     options, flow = _split_prior(options)
     env = per_env(env, options)
     if options.reward is not None:
@@ -74,20 +100,37 @@ def single(env: Env, options: Options, share: str | None = None) -> Env:
     return env if options.seed is None else FirstSeed(env, options.seed)
 
 
-def several(
-    shell: ModuleType,
+def build_vector_env(
+    library: VectorLibrary,
     make_env: Callable[[], Any],
     count: int,
     options: Options,
     share: str | None = None,
     **settings: Any,
 ) -> Any:
-    """Both halves around `count` new envs, as the kind of vector env that `shell` is for."""
+    """The whole stack around `count` new envs."""
     count = whole("The number of envs", count)
     options, flow = _split_prior(options)
-    batch = _batch(options, count, share)
-    make_row = functools.partial(_new_row, make_env, _row_wrapper(options, batch))
-    return shell.around(shell.start([make_row] * count, **settings), batch, flow, options.seed)
+    with _engine(options, count, share) as engine:
+        wrap_row = _row_wrapper(options, engine, count)
+        makers: Any = [functools.partial(_new_row, make_env, wrap_row, row) for row in range(count)]
+        env = library.add_reward(library.make(makers, **settings), engine)
+        return library.add_flow_and_seed(env, flow, options.seed)
+
+
+def wrap_vector_env(library: VectorLibrary, env: Any, options: Options) -> Any:
+    """The whole stack around a vector env that exists already."""
+    _refuse_second_reward(env, options)
+    options, flow = _split_prior(options)
+    library.validate(env, options, flow)
+    with _engine(options, env.num_envs) as engine:
+        if library.has_local_envs(env):
+            library.wrap_local_envs(env, _row_wrapper(options, engine, env.num_envs))
+            env = library.add_reward(env, engine)
+        else:
+            _refuse_out_of_reach(library, env, options, flow)
+            env = library.wrap_batch(env, options, engine)
+        return library.add_flow_and_seed(env, flow, options.seed)
 
 
 def per_env(env: Env, options: Options) -> Env:
@@ -96,13 +139,9 @@ def per_env(env: Env, options: Options) -> Env:
     Its `action_prior` is a spec that `_split_prior` has made.
     """
     _refuse_second_reward(env, options)
+    _refuse_unseen_context(env.observation_space, options)
     prior: dict[str, Any] = dict(options.action_prior or {})  # type: ignore[arg-type]
     kind = prior.pop("type", None)
-    if options.context is not None and options.pixels is None and has_images(env.observation_space):
-        raise ValueError(
-            "context= changes the frames that pixels= gives, so the images in this observation "
-            "would stay as they are. Add pixels=84, or the size that you want."
-        )
     if is_metaworld(env.unwrapped):
         env = MetaWorldSeed(env)
     if options.action_scale:
@@ -140,55 +179,64 @@ def _split_prior(options: Options) -> tuple[Options, Flow | None]:
     return replace(options, action_prior=prior), None
 
 
-def _existing(shell: ModuleType, env: Any, options: Options) -> Any:
-    _refuse_second_reward(env, options)
-    options, flow = _split_prior(options)
-    batch = _batch(options, env.num_envs)
-    shell.admit(env, batch, flow)
-    wrap_row = _row_wrapper(options, batch)
-    if shell.holds_envs(env):
-        shell.rewrap(env, wrap_row)
-    elif refused := _out_of_reach(shell, options, flow):
-        raise ValueError(
-            f"{', '.join(refused)} must be applied to each env, and those of "
-            f"{type(env.unwrapped).__name__} are out of reach. {shell.REMEDY}"
-        )
-    elif batch is not None or options.per_env:
-        env = shell.follow(env, wrap_row, batch)
-    return shell.around(env, batch, flow, options.seed)
+@contextlib.contextmanager
+def _engine(options: Options, count: int, share: str | None = None) -> Iterator[Engine | None]:
+    """The engine for the options' reward, which is closed again if the block fails."""
+    reward = options.reward
+    engine = None if reward is None else open_engine(reward, count, share, **options.payment)
+    try:
+        yield engine
+    except BaseException:
+        if engine is not None:
+            engine.close()
+        raise
 
 
-def _out_of_reach(shell: ModuleType, options: Options, flow: Flow | None) -> list[str]:
-    """The options that stand-ins cannot apply. A flow of single actions only has to watch."""
-    watches = flow is not None and flow.layout.chunk == 1
-    follows = [name for name in shell.FOLLOWS if watches or name != "action_prior"]
-    return [name for name in options.per_env if name not in follows]
+def _row_wrapper(options: Options, engine: Engine | None, count: int) -> WrapRow:
+    """What wraps each env of a vector env. It holds no reward, so none is sent to a worker."""
+    needs = None if engine is None else engine.needs
+    return functools.partial(_wrap_row, replace(options, reward=None), needs, count)
 
 
-def _batch(options: Options, rows: int, share: str | None = None) -> Batch | None:
-    return None if options.reward is None else Batch(options.reward, rows, share, options.payment)
-
-
-def _row_wrapper(options: Options, batch: Batch | None) -> Callable[[Env], Env]:
-    """What wraps each env of a vector env. It holds no reward, so none crosses to a worker."""
-    needs = None if batch is None else batch.engine.needs
-    return functools.partial(_wrap_row, replace(options, reward=None), needs)
-
-
-def _wrap_row(options: Options, needs: dict[str, Needs] | None, env: Env) -> Env:
+def _wrap_row(
+    options: Options, needs: dict[str, Needs] | None, count: int, env: Env, row: int
+) -> Env:
     _refuse_second_reward(env, options, adds_reward=needs is not None)
     env = per_env(env, options)
-    return env if needs is None else Report(env, needs)
+    return env if needs is None else CaptureToInfo(env, needs, row, count)
 
 
-def _new_row(make_env: Callable[[], Any], wrap_row: Callable[[Env], Env]) -> Env:
-    return wrap_row(as_gymnasium(make_env()))
+def _new_row(make_env: Callable[[], Any], wrap_row: WrapRow, row: int) -> Env:
+    return wrap_row(as_gymnasium(make_env()), row)
+
+
+def _refuse_out_of_reach(
+    library: VectorLibrary, env: Any, options: Options, flow: Flow | None
+) -> None:
+    """Of the action priors, only a flow of single actions can be applied to a whole batch."""
+    is_simple_flow = flow is not None and flow.layout.chunk == 1
+    allowed = [name for name in library.batch_options if is_simple_flow or name != "action_prior"]
+    if refused := [name for name in options.per_env if name not in allowed]:
+        raise ValueError(
+            f"{', '.join(refused)} must be applied to each env, and those of "
+            f"{type(env.unwrapped).__name__} are out of reach. {library.remedy}"
+        )
+    if options.context is not None:
+        _refuse_unseen_context(env.single_observation_space, options)
+
+
+def _refuse_unseen_context(space: Any, options: Options) -> None:
+    if options.context is not None and options.pixels is None and has_images(space):
+        raise ValueError(
+            "context= changes the frames that pixels= gives, so the images in this observation "
+            "would stay as they are. Add pixels=84, or the size that you want."
+        )
 
 
 def _refuse_second_reward(env: Any, options: Options, adds_reward: bool = False) -> None:
     unseen = {"action_repeat", "action_prior", "episode_length", "context"} & {*options.per_env}
-    # A vector env that was wrapped in place has reporting rows, and its engine is outside it.
-    has_reward = engines(env) or any(isinstance(layer, Report) for layer in layers(env))
+    # A vector env that was wrapped in place has capturing rows, and its engine is outside it.
+    has_reward = engines(env) or any(isinstance(layer, CaptureToInfo) for layer in layers(env))
     if has_reward and (unseen or adds_reward or options.reward is not None):
         raise ValueError(
             "This env has a learned reward already, which would not see a repeat, prior, length, "

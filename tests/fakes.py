@@ -163,6 +163,15 @@ def episode(env, seed=None, action=None):
     return rewards, infos
 
 
+def earned(infos):
+    """What each step of an episode earned, from the `step_rewards` of all its steps."""
+    credit = np.zeros(len(infos))
+    for step, info in enumerate(infos, 1):
+        latest = info["step_rewards"][-step:]
+        credit[step - len(latest) : step] += latest
+    return credit.tolist()
+
+
 def episodes_of(envs, steps):
     """Steps a vector env in its own mode. Returns the rewards of each env's whole episodes."""
     mode = envs.metadata["autoreset_mode"]

@@ -77,7 +77,7 @@ def test_a_state_that_does_not_fit_changes_nothing(tmp_path):
     target = [Tally(name="a"), Tally(2, name="b")]
     with pytest.raises(ValueError, match="another width"):
         rw.load(target, tmp_path)
-    assert (target[0].count, target[0].steps) == (0, 0)
+    assert (target[0].count, target[0].schedule.steps) == (0, 0)
 
 
 def test_a_failed_save_leaves_the_last_one(tmp_path, monkeypatch):

@@ -100,7 +100,9 @@ def test_torchrl_rolls_out_rewards_and_info(kind, reader):
     if reader == "named":
         keys = ["env_reward", "learned_return"]
         spec = {key: Unbounded(env.batch_size, dtype=torch.float64) for key in keys}
-        env.set_info_dict_reader(default_info_dict_reader(keys, Composite(spec, shape=env.batch_size)))
+        env.set_info_dict_reader(
+            default_info_dict_reader(keys, Composite(spec, shape=env.batch_size))
+        )
     elif reader == "automatic":
         env = env.auto_register_info_dict()
     check_env_specs(env)

@@ -21,7 +21,7 @@ from rewardwrap.integrations.rollouts import random_policy, record_episode, true
 from rewardwrap.media.files import claiming, replacing
 from rewardwrap.media.videos import write_video
 from rewardwrap.registry import make
-from rewardwrap.state import save, terms
+from rewardwrap.state import save
 from rewardwrap.wrappers.base import Info
 
 Curve = list[tuple[int, float, float]]
@@ -66,9 +66,6 @@ def train(
     curve: Curve = []
     with _fresh_folder(out) as out, make(env, **{**settings, "reward": spec}) as training:
         agent = make_agent(training, algorithm, steps, seed)
-        for term in terms(training):
-            if hasattr(term, "set_discount"):
-                term.set_discount(agent.gamma)
         if agent.device.type == "cpu" and settings.get("pixels") is None:
             require("torch", "train").set_num_threads(1)  # Threads only slow networks this small.
         try:

@@ -4,13 +4,13 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewardwrap.checks import choice, keywords
 from rewardwrap.context.background import Background
 from rewardwrap.context.base import PRESETS, Change, Walk
 from rewardwrap.context.colors import Colors, Lighting
 from rewardwrap.context.ground import Clutter, Floor
 from rewardwrap.context.viewpoint import Camera
 from rewardwrap.simulators.scenes import Stage
+from rewardwrap.specs import read_spec
 
 __all__ = [
     "Background",
@@ -50,13 +50,10 @@ def build(context: ContextLike) -> list[Change]:
         raise TypeError(
             f"A context is a name, a spec or an rw.context.Change object, got {context!r}."
         )
-    arguments = dict(context)
-    kind = choice('context "type"', arguments.pop("type", None), [*TYPES, *PRESETS])
-    cls = TYPES.get(kind, Background)
-    for key in arguments:
-        choice(f"{kind} option", key, dict.fromkeys([*keywords(Change), *keywords(cls)]))
-    if kind in TYPES:
+    types = {**TYPES, **dict.fromkeys(PRESETS, Background)}
+    cls, arguments = read_spec(context, "context", types, types.get, Change)
+    if context["type"] not in PRESETS:
         return [cls(**arguments)]
-    background = Background(**{"strength": kind, **arguments})
+    background = Background(**{"strength": context["type"], **arguments})
     shared: dict[str, Any] = {"strength": background.strength, "drift": background.drift}
     return [background, Camera(**shared), Colors(**shared)]

@@ -8,17 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from rewardwrap.arrays import Array, is_tensor, stack, without_autocast
 from rewardwrap.checks import Size, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
-from rewardwrap.media.images import View, covering
+from rewardwrap.media.images import View
+from rewardwrap.media.tensors import resize_pixels
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-Prepare = Callable[[np.ndarray], np.ndarray]
+Prepare = Callable[[Array], Array]
 
 
 class Encoder:
@@ -29,14 +30,16 @@ class Encoder:
         crop: Whether frames of another shape are cut to that size, or else stretched.
         frames: How many frames a clip has. It is 1 for a model of single images.
         reads_text: Whether it has `embed_text`.
+        takes_tensors: Whether clips may also be tensors, on any device.
     """
 
     size: Size
     crop: bool = False
     frames: int = 1
     reads_text: bool = False
+    takes_tensors: bool = False
 
-    def embed(self, clips: np.ndarray) -> Tensor:
+    def embed(self, clips: Array) -> Tensor:
         """uint8 (B, T, H, W, 3) to float32 (B, D)."""
         raise NotImplementedError
 
@@ -44,7 +47,7 @@ class Encoder:
         """N sentences to float32 (N, D), to be given to `embed_with_text`."""
         raise NotImplementedError
 
-    def embed_with_text(self, clips: np.ndarray, text: Tensor) -> tuple[Tensor, Tensor]:
+    def embed_with_text(self, clips: Array, text: Tensor) -> tuple[Tensor, Tensor]:
         """Clips (B, D), and the text as each clip is to be compared with it, (B, N, D)."""
         return self.embed(clips), text.expand(len(clips), -1, -1)
 
@@ -62,12 +65,6 @@ class Encoder:
         size = wanted.size or self.size
         self.check(frames or self.frames, size)
         return wanted._replace(size=size, crop=self.crop)
-
-
-def middle(pixels: Tensor, size: Size) -> Tensor:
-    """The centre of (..., H, W)."""
-    top, left = (pixels.shape[-2] - size[0]) // 2, (pixels.shape[-1] - size[1]) // 2
-    return pixels[..., top : top + size[0], left : left + size[1]]
 
 
 @dataclass
@@ -92,14 +89,15 @@ class Runtime:
 
     @torch.no_grad()
     def map(
-        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare = np.asarray
+        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare | None = None
     ) -> Tensor:
         """Gives `function` the same rows of each array, as tensors, and joins what it returns."""
         results, device, start = [], self.device, 0
         while count := min(self.batch_size, len(arrays[0]) - start):
-            batch = (prepare(np.asarray(array[start : start + count])) for array in arrays)
+            parts = (_rows(array, start, count) for array in arrays)
             try:
-                results.append(function(*(upload(rows, device) for rows in batch)))
+                batch = (upload(prepare(rows) if prepare else rows, device) for rows in parts)
+                results.append(function(*batch))
                 start += count
             except torch.OutOfMemoryError:
                 if count == 1:
@@ -122,6 +120,7 @@ class Frozen(Encoder):
     std: Sequence[float] = (1.0,)
     patch: int = 1
     resize: bool = False
+    takes_tensors = True
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
@@ -130,7 +129,7 @@ class Frozen(Encoder):
         """(B, T, 3, H, W) or, for a model of images, (B, 3, H, W), to (B, ...)."""
         raise NotImplementedError
 
-    def embed(self, clips: np.ndarray) -> Tensor:
+    def embed(self, clips: Array) -> Tensor:
         if self.frames > 1:
             return self.run(lambda pixels: self.forward(pixels).flatten(1), clips)
         stills = clips.reshape(-1, 1, *clips.shape[2:])
@@ -146,16 +145,18 @@ class Frozen(Encoder):
                 f"{lower + self.patch}, got {size}."
             )
 
-    def run(self, function: Callable[[Tensor], Tensor], clips: np.ndarray) -> Tensor:
+    def run(self, function: Callable[[Tensor], Tensor], clips: Array) -> Tensor:
         """What `function` makes of the `pixels` of each batch of clips, joined, in fp32."""
         self.check(clips.shape[1], (clips.shape[2], clips.shape[3]))
-        return self.runtime.map(lambda batch: function(self.pixels(batch)).float(), clips)
+        with without_autocast():
+            return self.runtime.map(lambda batch: function(self.pixels(batch)).float(), clips)
 
     def pixels(self, clips: Tensor) -> Tensor:
         """uint8 (B, T, H, W, 3) to (B, T, 3, H, W) of (clips / 255 - mean) / std."""
         pixels = clips.movedim(-1, -3).to(torch.float32, memory_format=torch.contiguous_format)
         if self.resize and pixels.shape[-2:] != self.size:
-            pixels = _resized(pixels, self.size, self.crop)
+            scaled = resize_pixels(pixels.flatten(0, 1), self.size, self.crop)
+            pixels = scaled.unflatten(0, pixels.shape[:2])
         shift, scale = (_levels(tuple(values), clips.device) for values in (self.mean, self.std))
         return pixels.sub_(shift).div_(scale).to(self.runtime.placement.resolve()[1])
 
@@ -165,8 +166,6 @@ def _levels(values: tuple[float, ...], device: torch.device) -> Tensor:
     return torch.tensor(values, device=device)[:, None, None] * 255
 
 
-def _resized(pixels: Tensor, size: Size, crop: bool) -> Tensor:
-    """`media.images.resize` for floats (B, T, 3, H, W), on their device."""
-    shape = covering(size, *pixels.shape[-2:]) if crop else size
-    scaled = F.interpolate(pixels.flatten(0, 1), shape, mode="bilinear", antialias=True)
-    return middle(scaled, size).unflatten(0, pixels.shape[:2])
+def _rows(array: Any, start: int, count: int) -> Any:
+    rows = array[start : start + count]
+    return rows if is_tensor(rows) else stack(rows) if is_tensor(rows[0]) else np.asarray(rows)

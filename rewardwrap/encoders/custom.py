@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from rewardwrap.checks import SizeLike, finite, flag, frame_size, whole
 from rewardwrap.encoders.base import Frozen, Runtime
+from rewardwrap.encoders.loading import move
 
 
 class Custom(Frozen):
@@ -37,7 +38,7 @@ class Custom(Frozen):
 
     def forward(self, pixels: Tensor) -> Tensor:
         if isinstance(self._model, nn.Module):
-            self._model.to(pixels.device, pixels.dtype)
+            move(self._model, pixels.device, pixels.dtype)
         output = self._model(pixels)
         if getattr(output, "ndim", 0) < 2 or len(output) != len(pixels):
             raise ValueError(

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from rewardwrap.checks import Size, flag
-from rewardwrap.encoders.base import Frozen, Runtime, middle
+from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.loading import frozen
 from rewardwrap.extras import require
+from rewardwrap.media.tensors import middle
 
 _REVISIONS = {"google/videoprism-lvt-base-f16r288": "fb6de9f0eb7bc285be86bdca1cf7daa3e3ef51ff"}
 """For repositories whose main branch lacks the files that transformers reads."""

@@ -1,7 +1,7 @@
-"""Loads frozen weights on first use, once in a process, however many rewards use them."""
+"""Loads frozen weights on first use, once for all the rewards that use them."""
 
-import functools
 import threading
+import weakref
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from rewardwrap.networks.checkpoints import Checkpoint
 from rewardwrap.networks.mixed import lower
 
 _loading = threading.Lock()
+_loaded: weakref.WeakValueDictionary[Hashable, nn.Module] = weakref.WeakValueDictionary()
 
 
 def frozen(build: Callable[..., nn.Module], placement: Placement, *arguments: Hashable) -> Any:
@@ -21,16 +22,14 @@ def frozen(build: Callable[..., nn.Module], placement: Placement, *arguments: Ha
 
     `build` must draw no random numbers, or loading would move the agent's seed.
     """
-    with _loading:
-        return _frozen(build, _cast, *placement.resolve(), *arguments)
+    return _frozen(build, _cast, placement, *arguments)
 
 
 def frozen_mixed(
     build: Callable[..., nn.Module], placement: Placement, *arguments: Hashable
 ) -> Any:
     """As `frozen`, for a model that runs under `networks.mixed.mixed`."""
-    with _loading:
-        return _frozen(build, lower, *placement.resolve(), *arguments)
+    return _frozen(build, lower, placement, *arguments)
 
 
 def from_checkpoint(
@@ -49,14 +48,29 @@ def _cast(model: nn.Module, dtype: torch.dtype) -> None:
         parameter.data = parameter.data.to(dtype)
 
 
-@functools.cache
 def _frozen(
     build: Callable[..., nn.Module],
     cast: Callable[[nn.Module, torch.dtype], None],
-    device: torch.device,
-    dtype: torch.dtype,
+    placement: Placement,
     *arguments: Hashable,
 ) -> nn.Module:
-    model = build(*arguments)
-    cast(model, dtype)
-    return model.to(device).eval().requires_grad_(False)
+    device, dtype = placement.resolve()
+    key = (build, cast, device, dtype, arguments)
+    with _loading:
+        if (model := _loaded.get(key)) is None:
+            with torch.inference_mode(False):
+                cast(model := build(*arguments), dtype)
+                _loaded[key] = move(model, device).eval().requires_grad_(False)
+        placement.models[key] = model
+    return model
+
+
+def move(model: nn.Module, device: torch.device, dtype: torch.dtype | None = None) -> nn.Module:
+    """Raises an error of its own kind, as a smaller batch would not make the weights fit."""
+    try:
+        return model.to(device, dtype)
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            f'The model\'s weights do not fit on {device}. Use precision="bf16", a smaller model '
+            "or another device."
+        ) from error

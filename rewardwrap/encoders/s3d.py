@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from rewardwrap.checks import Size, SizeLike, choice, flag, frame_size
-from rewardwrap.encoders.base import Frozen, Runtime, middle
+from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.hub import check_lengths
 from rewardwrap.encoders.loading import from_checkpoint
 from rewardwrap.media.files import PathLike, existing
+from rewardwrap.media.tensors import middle
 from rewardwrap.networks import s3d
 
 WEIGHTS, WORDS, MAX_WORDS = "s3d_howto100m.pth", "s3d_dict.npy", 16

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 
-def upload(array: np.ndarray, device: torch.device) -> Tensor:
+def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     """`array` on `device`. On the CPU they may share memory.
 
     To a GPU it goes from pinned memory on a stream of its own. So the host does not wait, and the
     copy overlaps the work that is already queued.
     """
+    if isinstance(array, Tensor):
+        return array.to(device)
     tensor = torch.from_numpy(np.require(array, requirements=["C", "W"]))
     if device.type != "cuda":
         return tensor.to(device)

@@ -1,1 +1,1 @@
-"""The reward engine: what to capture, when to call a model and what to pay. It sees no env."""
+"""The reward engine: when to call each model and what to pay, on arrays. It sees no env."""

@@ -1,242 +1,244 @@
-"""Decides when rewards are called and what each step is paid, for a batch of envs."""
+"""Turns each step of N envs into a payment. A single env is a batch of one."""
 
+import copy
+import itertools
 import warnings
-import weakref
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 
+from rewardwrap import arrays
+from rewardwrap.arrays import Array
 from rewardwrap.checks import finite, flag, whole
-from rewardwrap.engine.calls import Caller
-from rewardwrap.engine.reward import Episode, Reward
-from rewardwrap.engine.track import Claim, Track
-from rewardwrap.wrappers.base import Info
-from rewardwrap.wrappers.capture import Moment, Needs
+from rewardwrap.engine.calls import Background
+from rewardwrap.engine.episodes import Episodes
+from rewardwrap.engine.inputs import OPEN_ENVS
+from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.payment import TOTALS, Credit, Payment
+from rewardwrap.engine.reward import COPY_REWARDS, Reward
+from rewardwrap.engine.sources import Run, Source, Start, Step
+from rewardwrap.engine.term import Term
 
-FRAME_BUDGET = 256 * 2**20
-"""Bytes of frames that a per-step reward may hold. More are scored early, but paid on time."""
-
-_SHARERS: weakref.WeakKeyDictionary[Reward, int] = weakref.WeakKeyDictionary()
-"""How many open envs split each reward's budget, however many engines they have."""
+_USUAL_LIMIT = (
+    1000  # The steps that an episode is expected to stay within, if the env does not say.
+)
 
 
-@dataclass
-class _Row:
-    """One env's current episode."""
+class Listener(Protocol):
+    """Is shown all that the engine is told and all that it pays. It must copy what it keeps."""
 
-    step: int = 0
-    running: bool = False
-    env_return: float = 0.0
-    learned_return: float = 0.0
-    tracks: dict[str, Track] = field(default_factory=dict)
+    def begin(self, start: Start) -> None: ...
+
+    def step(self, step: Step, payment: Payment) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Engine:
-    """Turns the moments of `rows` envs into payments. A single env is a batch of one.
+    """Holds a term for each reward.
 
-    A shell calls `begin` after each reset, and `prepare` and `step` around each step.
+    An adapter calls `prepare` before each reset and step, and `step` and `begin` after them.
 
     Args:
         env_weight: How much of the env's own reward is added.
         lag: Score in the background, and pay this many windows late.
         training: If False, pay the env's own reward, learn nothing, and only report the scores.
+
+    Attributes:
+        is_relabelled: Whether a trainer integration puts late rewards back on their steps.
     """
 
     def __init__(
         self,
-        rewards: list[Reward],
-        rows: int = 1,
+        terms: Sequence[Term],
+        num_envs: int = 1,
         *,
         env_weight: float = 0.0,
         lag: int = 0,
         training: bool = True,
     ) -> None:
-        self.rewards = {reward.name: reward for reward in rewards}
+        self.terms, self.num_envs = list(terms), num_envs
         self.env_weight = finite("env_weight", env_weight)
         self.lag = whole("lag", lag, minimum=0)
         self.training = flag("training", training)
-        self.rows = rows
-        self._rows = [_Row() for _ in range(rows)]
-        self._generators = [np.random.default_rng(row) for row in range(rows)]
-        self._active: list[str] = []
-        self._caller = Caller()
-        self._unpaid_resets = 0
-        self._closed = False
-        self._share_budget(rows)
-        self._blank = {"env_reward": 0.0, "learned_reward": 0.0}
-        for name, reward in self.rewards.items():
-            keys = [f"reward/{name}/{key}" for key in ("score", "scored", *reward.extras)]
-            self._blank |= dict.fromkeys([f"reward/{name}", *keys], 0.0)
+        self.listeners: list[Listener] = []
+        self.is_relabelled = False
+        self.episodes, self._background = Episodes(num_envs, self.needs), Background()
+        for term in terms:
+            term.attach(self.episodes, self._background, self.lag, self.training)
+        self._keys = [*TOTALS, *(key for term in terms for key in term.keys)]
+        ends = itertools.accumulate((len(term.keys) for term in terms), initial=len(TOTALS))
+        pairs = zip(terms, itertools.pairwise(ends), strict=True)
+        self._parts = {term.name: (term, slice(*span)) for term, span in pairs}
+        self._returns: Array = np.zeros((2, num_envs))
+        self._unpaid_resets, self.is_open = 0, True
+        self.expect_length(None)
+        self._share_budget(num_envs)
+
+    @property
+    def rewards(self) -> list[Reward]:
+        return [term.reward for term in self.terms]
 
     @property
     def needs(self) -> dict[str, Needs]:
-        return {name: reward.needs for name, reward in self.rewards.items()}
+        return {term.name: term.reward.needs for term in self.terms}
 
     @property
     def pays_late(self) -> bool:
         """Whether a step's reward can be paid on a later step."""
-        sums = any(needs.frames is None and needs.every > 1 for needs in self.needs.values())
-        return self.training and (sums or self.lag > 0)
+        return self.training and any(term.reach > 1 for term in self.terms)
 
-    def blank_info(self) -> Info:
-        """The keys that every step has, with nothing paid."""
-        return {**self._blank, "step_rewards": []}
+    def expect_length(self, limit: int | None) -> None:
+        """Sets the width of `step_rewards`. It grows only if an episode outlasts the `limit`."""
+        self._reach = max(term.reach for term in self.terms)
+        self._width = min(self._reach, limit or _USUAL_LIMIT)
 
-    def prepare(self, watch: Callable[[list[str]], Iterable[Moment]]) -> None:
-        """Call before each reset and step, so that observers capture for the active rewards only.
+    def set_up(self, run: Run) -> None:
+        """Shows one of the envs to each reward that has not seen one yet."""
+        for reward in self.rewards:
+            if not reward.is_set_up:
+                reward.setup(run)
+                reward.is_set_up = True
 
-        Args:
-            watch: Calls every row's `Observer.watch`. It is used only when something has changed.
-        """
-        ahead = max(1, sum(row.running for row in self._rows)) if self.training else 1
-        active = [name for name, r in self.rewards.items() if r.is_active(r.steps + ahead)]
-        if active != self._active:
-            self._active = active
-            for index, moment in enumerate(watch(active)):
-                row = self._rows[index]
-                row.tracks = {name: t for name, t in row.tracks.items() if name in active}
-                self._open_tracks(index, moment)
+    def prepare(self, source: Source) -> None:
+        """Tells `source` what to capture, if a term has been switched or has asked for frames."""
+        changed, requests = [], {}
+        for term in self.terms:
+            wanted = term.reward.needs if self._is_active(term) else None
+            if wanted is not term.declared:
+                term.restart(wanted)
+                changed.append(term.name)
+        if changed:
+            active = {term.name: term.needs for term in self.terms if term.declared}
+            self._begin_terms(source.configure(active, changed))
+            self._reach = max(term.reach for term in self.terms)
+        for term in self.terms:
+            if term.needs.on_request and term.requested.any():
+                requests[term.name] = term.requested
+        if requests:
+            source.request_frames(requests)
 
-    def begin(self, index: int, moment: Moment) -> None:
-        """Starts an episode in one row."""
-        self._notice_unpaid(index)
-        if moment.seed is not None:
-            self._generators[index] = np.random.default_rng([moment.seed, 1])
-        self._rows[index] = _Row(running=True)
-        self._open_tracks(index, moment)
+    def begin(self, start: Start) -> None:
+        """Starts an episode in some rows."""
+        if np.count_nonzero(self.episodes.running[start.rows]):
+            self._notice_unpaid(start.rows)
+        self.episodes.begin(start)
+        self._returns[:, start.rows] = 0
+        self._begin_terms(start)
+        for listener in self.listeners:
+            listener.begin(start)
 
-    def step(
-        self, moments: Mapping[int, Moment], env_rewards: Mapping[int, float]
-    ) -> dict[int, tuple[float, Info]]:
-        """Takes one step in the given rows. Returns each one's reward and its info entries."""
-        for index, moment in moments.items():
-            self._rows[index].step = moment.step
-            self._rows[index].running = not (moment.terminated or moment.truncated)
+    def step(self, step: Step) -> Payment:
+        episodes, ended = self.episodes, step.terminated | step.truncated
+        episodes.steps += step.stepped
+        episodes.running[ended] = False
         if self.training:
-            for reward in self.rewards.values():
-                reward.steps += len(moments)
-        due = {name: self._advance(self.rewards[name], moments) for name in self._active}
-        return {
-            index: self._pay(index, float(env_rewards[index]), [n for n in due if index in due[n]])
-            for index in moments
-        }
+            count = int(np.count_nonzero(step.stepped))
+            for term in self.terms:
+                term.schedule.steps += count
+        env_rewards = step.env_rewards
+        if type(env_rewards) is not type(self._returns):  # The first step shows the device.
+            self._returns = arrays.zeros(env_rewards, (2, self.num_envs))
+        table, credits = arrays.zeros(env_rewards, (len(self._keys), self.num_envs)), []
+        table[0], learned = env_rewards, table[1]
+        for name in step.samples:
+            term, part = self._parts[name]
+            own = table[part]
+            if earned := term.advance(step, ended, own):
+                credits += earned
+            own[0] = weighted = term.schedule.weight * own[1]
+            learned += weighted
+        self._returns += table[:2]
+        table[2:4] = self._returns
+        if not self.training:
+            rewards = env_rewards
+        else:
+            rewards = learned + (self.env_weight * env_rewards if self.env_weight else 0.0)
+        payment = Payment(rewards, self._keys, table, self._step_rewards(credits), ended)
+        for listener in self.listeners:
+            listener.step(step, payment)
+        return payment
 
-    def flush(self) -> list[list[float]]:
-        """Scores all that can be scored now. Returns each row's `step_rewards` for it.
+    def nothing_paid(self) -> Payment:
+        """A payment of zeros, which gives a reset's info the keys and shapes of a step's."""
+        table = arrays.zeros(self._returns, (len(self._keys), self.num_envs))
+        return Payment(table[0], self._keys, table, self._step_rewards([]), ~self.episodes.running)
+
+    def flush(self) -> Array:
+        """Scores all that can be scored now, and returns the `step_rewards` for it, (N, K).
 
         That credit is not handed out again, but the env still pays the sum on its next due step,
         so returns stay whole. A clip that is still being filmed is left alone.
         """
-        for name in self._active:
-            reward = self.rewards[name]
-            if reward.needs.frames is None:
-                tracks = [row.tracks[name] for row in self._rows if row.running]
-                self._call(reward, [(track, False, False) for track in tracks if track.samples])
-        flushed = []
-        for row in self._rows:
-            credit: dict[int, float] = defaultdict(float)
-            for name, track in row.tracks.items():
-                track.close_window()
-                self._collect(name, track, 0, credit)
-            flushed.append(_trailing(credit, row.step))
-        return flushed
+        active = (term for term in self.terms if term.declared)
+        return self._step_rewards([each for term in active for each in term.flush(self._returns)])
 
-    def uncredited(self, index: int) -> int:
-        """How many of a row's latest steps may still be given credit."""
-        row = self._rows[index]
-        oldest = filter(None, (track.oldest_uncredited() for track in row.tracks.values()))
-        return row.step + 1 - min(oldest, default=row.step + 1)
+    def uncredited(self) -> np.ndarray:
+        """How many of each env's latest steps may still be given credit, (N,)."""
+        counts = [term.uncredited() for term in self.terms if term.declared]
+        return np.max([np.zeros(self.num_envs, int), *counts], axis=0) * self.episodes.running
 
     def close(self) -> None:
-        self._caller.close()
-        self._share_budget(0 if self._closed else -self.rows)
-        self._closed = True
+        if self.is_open:
+            self.is_open = False
+            self._share_budget(-self.num_envs)
+            for listener in self.listeners:
+                listener.close()
+        self._background.close()
 
-    def _share_budget(self, rows: int) -> None:
-        for reward in self.rewards.values():
-            _SHARERS[reward] = _SHARERS.get(reward, 0) + rows
+    def __repr__(self) -> str:
+        return " + ".join(map(repr, self.rewards))
 
-    def _open_tracks(self, index: int, moment: Moment) -> None:
-        for name, first in moment.samples.items():
-            episode = Episode(first, int(self._generators[index].integers(2**63)))
-            self._rows[index].tracks[name] = Track(self.rewards[name].needs, episode)
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """A copy of an env gets its own rewards, so stepping it teaches the original nothing."""
+        memo[COPY_REWARDS] = memo[id(self)] = twin = object.__new__(type(self))
+        vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
+        return twin
 
-    def _advance(self, reward: Reward, moments: Mapping[int, Moment]) -> set[int]:
-        """Files the new samples, and calls the model for the rows that are due. Returns those."""
-        due, full = {}, []
-        budget = FRAME_BUDGET / max(self.rows, _SHARERS.get(reward, 0))
-        for index, moment in moments.items():
-            row = self._rows[index]
-            track = row.tracks[reward.name]
-            if (sample := moment.samples.get(reward.name)) is None:
-                continue
-            track.samples.append(sample)
-            if moment.step % reward.needs.every == 0 or not row.running:
-                due[index] = (track, moment.terminated, moment.truncated)
-            elif track.held_bytes() >= budget:
-                full.append((track, False, False))
-        self._call(reward, full)
-        self._call(reward, list(due.values()), background=self.lag > 0)
-        for track, *_ in due.values():
-            track.close_window()
-        return set(due)
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no listeners, as two must not write to the same files."""
+        for term in self.terms:
+            term.schedule.wait()
+        return {**vars(self), "listeners": []}
 
-    def _call(
-        self, reward: Reward, tracks: list[tuple[Track, bool, bool]], background: bool = False
-    ) -> None:
-        if not tracks:
-            return
-        windows, steps = zip(*(track.take(*flags) for track, *flags in tracks), strict=True)
-        learn = self.training and not reward.frozen
-        results = self._caller.call(reward, list(windows), learn, background)
-        for (track, *_), claim in zip(tracks, map(Claim, steps, results), strict=True):
-            track.open.append(claim)
+    def _is_active(self, term: Term) -> bool:
+        schedule = term.schedule
+        if schedule.mode != "scheduled" or schedule.steps >= schedule.start_step:
+            return schedule.mode != "off"
+        ahead = max(1, int(self.episodes.running.sum()) * self.training)
+        return bool(schedule.steps + ahead >= schedule.start_step)
 
-    def _collect(self, name: str, track: Track, keep: int, credit: dict[int, float]) -> None:
-        for step, value in track.collect(keep):
-            credit[step] += self.rewards[name].weight * value
+    def _begin_terms(self, start: Start) -> None:
+        for name, (rows, first) in start.samples.items():
+            self._parts[name][0].begin(rows, first)
 
-    def _pay(self, index: int, env_reward: float, due: list[str]) -> tuple[float, Info]:
-        row, info = self._rows[index], self.blank_info()
-        credit: dict[int, float] = defaultdict(float)
-        learned = 0.0
-        for name in due:
-            track, key = row.tracks[name], f"reward/{name}"
-            self._collect(name, track, self.lag if row.running else 0, credit)
-            for values, extras in track.owed:
-                info[f"{key}/scored"] = 1.0
-                info[f"{key}/score"] += sum(values)
-                for extra, value in extras.items():
-                    info[f"{key}/{extra}"] += float(value)
-            track.owed.clear()
-            info[key] = self.rewards[name].weight * info[f"{key}/score"]
-            learned += info[key]
-        row.env_return += env_reward
-        row.learned_return += learned
-        info.update(env_reward=env_reward, learned_reward=learned)
-        info["step_rewards"] = _trailing(credit, row.step)
-        if not row.running:
-            info.update(env_return=row.env_return, learned_return=row.learned_return)
-            row.tracks, self._unpaid_resets = {}, 0
-        if not self.training:
-            return env_reward, info
-        return learned + (self.env_weight * env_reward if self.env_weight else 0.0), info
+    def _step_rewards(self, credits: list[Credit]) -> Array:
+        if self._width < self._reach:
+            for ages in (each.ages for each in credits if each.ages is not None):
+                self._width = max(self._width, int(ages.max(initial=0)) + 1)
+        width = self._width
+        flat = arrays.zeros(self._returns, self.num_envs * width)
+        for each in credits:
+            latest = each.rows if width == 1 else each.rows * width + (width - 1)
+            arrays.add_at(flat, latest if each.ages is None else latest - each.ages, each.values)
+        return flat.reshape(self.num_envs, width)
 
-    def _notice_unpaid(self, index: int) -> None:
+    def _share_budget(self, num_envs: int) -> None:
+        for reward in self.rewards:
+            OPEN_ENVS[reward] = OPEN_ENVS.get(reward, 0) + num_envs
+
+    def _notice_unpaid(self, rows: np.ndarray) -> None:
         """Warns when episodes keep being cut from outside, before what they earned is paid."""
-        tracks = self._rows[index].tracks.values()
-        if self.uncredited(index) or any(self._rows[index].step % t.needs.every for t in tracks):
-            self._unpaid_resets += 1
-            if self._unpaid_resets == 3 * len(self._rows):
-                warnings.warn(
-                    "Episodes keep being reset before they end, so their last steps are never paid."
-                    " If a time limit sits outside the reward, use episode_length= instead.",
-                    stacklevel=3,
-                )
-
-
-def _trailing(credit: dict[int, float], now: int) -> list[float]:
-    """Lists credit by step, from the earliest that has any up to `now`."""
-    return [credit[step] for step in range(min(credit, default=now + 1), now + 1)]
+        is_unpaid = self.uncredited() > 0
+        for term in self.terms:
+            if term.declared:
+                is_unpaid |= self.episodes.running & (self.episodes.steps % term.needs.every > 0)
+        before, limit = self._unpaid_resets, 3 * self.num_envs
+        self._unpaid_resets += int(is_unpaid[rows].sum())
+        if before < limit <= self._unpaid_resets:
+            warnings.warn(
+                "Episodes keep being reset before they end, so their last steps are never paid. "
+                "To cut episodes at a fixed length, use episode_length=.",
+                stacklevel=4,
+            )

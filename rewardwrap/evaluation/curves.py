@@ -1,6 +1,5 @@
 """A reward under test, and what it pays along one episode."""
 
-import copy
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rewardwrap.engine.reward import Reward, Window
+from rewardwrap.engine.payment import Scores
+from rewardwrap.engine.reward import Batch, Reward
 from rewardwrap.evaluation.films import Film
 from rewardwrap.evaluation.metrics import correlations
 from rewardwrap.evaluation.sampling import prefix_lengths
 from rewardwrap.media.videos import spread
-from rewardwrap.offline import score, terms_of
-from rewardwrap.wrappers.capture import Sample
+from rewardwrap.offline import replay, terms_of
 
 _SHOWN_FRAMES = 6
 
@@ -89,18 +88,27 @@ class Candidate:
     def curve(self, film: Film, task: str) -> Curve:
         paid, scored, seen = 0.0, set(), {}
         for term in self.terms:
-            windows: list[list[Sample]] = []
-            paid += score(
-                _watched(term, windows),
+            steps: list[int] = []
+            shown: list[tuple[int, np.ndarray]] = []
+
+            def note(batch: Batch, scores: Scores) -> None:
+                steps.extend((scores.steps if batch.steps.ndim > 1 else _own_steps(batch)).tolist())  # noqa: B023
+                if batch.frames is not None:
+                    shown.extend(_seen(batch))  # noqa: B023
+
+            (earned,) = replay(
+                [term],
                 film.views[term.view],
                 terminated=film.terminated,
                 actions=film.actions,
                 options=dict.fromkeys(self.goal_keys, task),
-                per_step=True,
+                on_scored=note,
             )
-            steps, shown = _steps_and_frames(term, windows)
+            paid += earned
             scored.update(steps)
-            seen[term.name] = [(s.step, _cut(term, s.frame)) for s in shown if s.frame is not None]
+            picks = spread(len(shown), min(len(shown), _SHOWN_FRAMES))
+            few = shown[-term.needs.frames :] if term.needs.frames else [shown[i] for i in picks]
+            seen[term.name] = [(step, _cut(term, frame)) for step, frame in few]
         at = np.array(sorted(scored))
         values = np.asarray(paid)[at - 1]
         return Curve(at, values, self._levels(values), seen, film.terminated)
@@ -132,29 +140,18 @@ def _with_tasks(reward: Any, tasks: Collection[str]) -> Any:
 
 
 def _pay(term: Reward) -> str:
-    return getattr(term, "pay", "score")
+    return term.schedule.pay
 
 
-def _watched(term: Reward, windows: list[list[Sample]]) -> Reward:
-    """A twin that notes what the engine hands to the term."""
-
-    def note(given: list[Window], learn: bool) -> Any:
-        windows.extend(window.samples for window in given)
-        return term.score(given, learn)
-
-    twin = copy.copy(term)
-    vars(twin).update(score=note, mode="on")
-    return twin
+def _own_steps(batch: Batch) -> np.ndarray:
+    return batch.steps[batch.steps > 0]
 
 
-def _steps_and_frames(term: Reward, windows: list[list[Sample]]) -> tuple[list[int], list[Sample]]:
-    """The steps that it scored, and its last clip or else a few of its frames."""
-    if term.needs.frames is not None:
-        judged = windows[-1:] if _pay(term) == "end" else windows
-        return [window[-1].step for window in judged], windows[-1]
-    samples = [sample for window in windows for sample in window]
-    shown = spread(len(samples), min(len(samples), _SHOWN_FRAMES))
-    return [sample.step for sample in samples], [samples[index] for index in shown]
+def _seen(batch: Batch) -> list[tuple[int, np.ndarray]]:
+    """The steps and frames that a model was given: those of a clip, or one for each step."""
+    if batch.steps.ndim > 1:
+        return list(zip(batch.steps[-1].tolist(), batch.frames[-1], strict=True))
+    return [pair for pair in zip(batch.steps.tolist(), batch.frames, strict=True) if pair[0]]
 
 
 def _cut(term: Reward, frame: np.ndarray) -> np.ndarray:

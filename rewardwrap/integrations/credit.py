@@ -1,12 +1,13 @@
 """Puts rewards that were paid late back on the steps that earned them."""
 
 from collections import deque
-from collections.abc import Sequence
+
+import numpy as np
 
 from rewardwrap.wrappers.base import Info
 
 
-class Ledger:
+class StepRewards:
     """What each of one env's latest steps has earned so far.
 
     Attributes:
@@ -18,10 +19,10 @@ class Ledger:
 
     def record(self, paid: float, info: Info) -> None:
         """Adds a step: the reward that the env paid on it, and its info."""
-        self.earned.append(paid - info["learned_reward"])
+        self.earned.append(float(paid - info["learned_reward"]))
         self.credit(info["step_rewards"])
 
-    def credit(self, values: Sequence[float]) -> None:
-        """Adds values that end at the latest step. Any from before the ledger go to its first."""
-        for back, value in enumerate(reversed(values), 1):
-            self.earned[-min(back, len(self.earned))] += value
+    def credit(self, values: np.ndarray) -> None:
+        """Adds values that end at the latest step. Any that are too old go to the oldest step."""
+        for index in values.nonzero()[0].tolist():
+            self.earned[-min(len(values) - index, len(self.earned))] += values.item(index)

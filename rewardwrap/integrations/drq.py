@@ -9,15 +9,15 @@ import numpy as np
 
 from rewardwrap.checks import choice
 from rewardwrap.extras import require
-from rewardwrap.integrations.credit import Ledger
+from rewardwrap.integrations.credit import StepRewards
 from rewardwrap.media.files import PathLike
 from rewardwrap.options import Options
 from rewardwrap.simulators import gl, suite
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
-from rewardwrap.stack import as_gymnasium, single
+from rewardwrap.stack import as_gymnasium, wrap_env
 from rewardwrap.state import engines
 from rewardwrap.wrappers.actions import ActionDtype
-from rewardwrap.wrappers.base import Env
+from rewardwrap.wrappers.base import Env, Info
 
 
 class ExtendedTimeStep(NamedTuple):
@@ -42,22 +42,35 @@ class ExtendedTimeStep(NamedTuple):
         return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
+class _Unsettled(ExtendedTimeStep):
+    """A time step whose reward may be paid later. DrQ-v2's replay storage reads fields by name."""
+
+    def __getitem__(self, key: Any) -> Any:
+        if key == "reward":
+            raise ValueError(
+                "This env pays for several steps at once, so the replay buffer would hold zeros "
+                "and then a sum. After the storage is made, add: self.replay_storage = "
+                "dmc.Relabelled(self.replay_storage, self.train_env). Or use every=1 and lag=0."
+            )
+        return super().__getitem__(key)
+
+
 class Extended(ToDmEnv):
     """Gives extended time steps. FIRST has a zero action, reward 0 and discount 1."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         self._pays_late = any(engine.pays_late for engine in engines(env))
-        self._ledger = Ledger()
+        self._steps = StepRewards()
 
     @property
     def earned(self) -> list[float]:
         """What each step of the current episode has earned. It is final at LAST."""
-        return list(self._ledger.earned)
+        return list(self._steps.earned)
 
-    def reset(self) -> ExtendedTimeStep:
-        step, spec = super().reset(), self.action_spec()
-        self._ledger = Ledger()
+    def reset(self, options: Info | None = None) -> ExtendedTimeStep:
+        step, spec = super().reset(options), self.action_spec()
+        self._steps = StepRewards()
         nothing = np.zeros(spec.shape, spec.dtype)
         return ExtendedTimeStep(step.step_type, 0.0, 1.0, step.observation, nothing)
 
@@ -71,10 +84,11 @@ class Extended(ToDmEnv):
             action = self.info["executed_action"]
         reward, discount = step.reward.item(), step.discount.item()
         if self._pays_late:
-            self._ledger.record(reward, self.info)
+            self._steps.record(reward, self.info)
         else:
-            self._ledger.earned.append(reward)
-        return ExtendedTimeStep(step.step_type, reward, discount, step.observation, action)
+            self._steps.earned.append(reward)
+        kind = _Unsettled if self._pays_late else ExtendedTimeStep
+        return kind(step.step_type, reward, discount, step.observation, action)
 
 
 def make(
@@ -126,7 +140,7 @@ def wrap(
         inner = FromDmEnv(inner.env, flatten=True)  # The replay buffer stores single arrays.
     if not chosen.action_scale and isinstance(inner.action_space, gym.spaces.Box):
         inner = ActionDtype(inner)
-    return Extended(single(inner, chosen))
+    return Extended(wrap_env(inner, chosen))
 
 
 def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[ExtendedTimeStep]:
@@ -137,7 +151,8 @@ def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[Extended
             f"relabel takes a whole episode, before the next reset. It got {len(episode)} time "
             f"steps, and the env's current episode has {len(earned)}."
         )
-    return [step._replace(reward=reward) for step, reward in zip(episode, earned, strict=True)]
+    pairs = zip(episode, earned, strict=True)
+    return [ExtendedTimeStep(*step)._replace(reward=reward) for step, reward in pairs]
 
 
 class Relabelled:

@@ -10,16 +10,6 @@ from rewardwrap.checks import Size
 _CHANNELS = (1, 3, 4)
 _GAP = 3.0  # From twice this, Pillow averages whole blocks of pixels before it filters.
 
-_LEVELS = np.arange(256) / 255
-_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
-_LINEAR = _LINEAR.astype(np.float32)
-_XYZ = np.array(
-    [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
-) / np.array([[0.95047], [1.0], [1.08883]])
-_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]], np.float32)
-_LAB_CENTRE = np.array([[50 + 16], [6.025], [-6.6895]], np.float32)
-_LAB_HALF_RANGE = np.array([[50], [92.208], [101.1675]], np.float32)
-
 
 class View(NamedTuple):
     """Names one picture of an environment. Whoever asks for equal views shares a render.
@@ -119,12 +109,3 @@ def _narrowed(frame: np.ndarray, width: int) -> np.ndarray:
     is_new = np.append(True, (frame[1:] != frame[:-1]).any(axis=(1, 2)))
     distinct = frame[is_new]
     return _bilinear(distinct, len(distinct), width)[is_new.cumsum() - 1]
-
-
-def to_lab(frames: np.ndarray) -> np.ndarray:
-    """Converts uint8 sRGB (..., 3) to float32 Lab (D65), each channel scaled to [-1, 1]."""
-    xyz = _XYZ.astype(np.float32) @ _LINEAR.take(frames).reshape(-1, 3).T
-    roots = np.exp(np.log(np.maximum(xyz, 0.008856)) / 3)  # NumPy's cbrt is several times slower.
-    curved = np.where(xyz > 0.008856, roots, 7.787 * xyz + 16 / 116)
-    planes = ((_LAB @ curved - _LAB_CENTRE) / _LAB_HALF_RANGE).clip(-1, 1)
-    return np.stack(list(planes), axis=-1).reshape(frames.shape)

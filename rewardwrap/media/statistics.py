@@ -28,11 +28,6 @@ class Statistics:
         finite("mean", self.mean)
         positive("std", self.std)
 
-    def apply(self, values: list[float], covers: int | None = None) -> list[float]:
-        """Standardises values that add up to `covers` scores, by default one each."""
-        shift = self.mean * (1 if covers is None else covers / len(values))
-        return [(value - shift) / self.std for value in values]
-
     def check(self, settings: dict[str, Any]) -> None:
         """Raises if they were fitted with other settings. Those added since then are let be."""
         for key, fitted in (self.settings or {}).items():

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import choice, keywords
 from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors.prior import Flow
+from rewardwrap.specs import read_spec
 from rewardwrap.wrappers.actions import ActionChunk
 from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 
@@ -36,14 +36,12 @@ def build(prior: PriorLike) -> Flow | dict[str, Any]:
         raise TypeError(
             f"action_prior is one flow's folder, spec or rw.priors.Flow object, got {prior!r}."
         )
-    arguments = dict(prior)
-    kind = choice('action_prior "type"', arguments.pop("type", None), TYPES)
-    accepted = [name for name in keywords(TYPES[kind]) if name != "training"]
-    for key in arguments:
-        choice(f"{kind} option", key, ["model", *accepted] if kind == "flow" else accepted)
-    if kind == "flow" and "model" not in arguments:
+    cls, arguments = read_spec(prior, "action_prior", TYPES, TYPES.get)
+    if "training" in arguments:
+        raise ValueError("training= is an option of rw.wrap. Give it there, and not to the prior.")
+    if cls is Flow and "model" not in arguments:
         raise ValueError('A flow needs "model": the folder from `rewardwrap fit prior`.')
-    return Flow(**arguments) if kind == "flow" else dict(prior)
+    return Flow(**arguments) if cls is Flow else dict(prior)
 
 
 def fit(data: Any, out: PathLike, **settings: Any) -> Path:

@@ -10,15 +10,16 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rewardwrap import arrays
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
-from rewardwrap.wrappers.actions import ActionChunk, is_bounded
-from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
+from rewardwrap.wrappers.actions import ActionChunk, is_bounded, no_action
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 from rewardwrap.wrappers.frames import Frames, frames_of
-from rewardwrap.wrappers.observations import appended, appended_space, leaves
+from rewardwrap.wrappers.observations import appended, appended_space, by_path, leaves
 
 CONDITION = "rewardwrap/condition"
-"""The info key under which a condition travels. The shell takes it out again."""
+"""The info key under which a condition travels. The adapter takes it out again."""
 
 FRAMES = "frames"
 """The source of an image that is rendered, and not found in the observation."""
@@ -62,6 +63,22 @@ class Layout:
     @property
     def size(self) -> Any:
         return self.image and tuple(self.image)
+
+    @property
+    def view(self) -> View | None:
+        """The picture that it reads, if that is rendered."""
+        is_rendered = self.image and self.image_from == FRAMES
+        return View(self.size, sees_context=False) if is_rendered else None
+
+    @property
+    def reads_observation(self) -> bool:
+        return bool(self.state) or self.image_from != FRAMES
+
+    def check_env(self, actions: Any, observations: Any) -> None:
+        """Raises if the flow does not fit an env with these spaces."""
+        self.check_actions(actions)
+        if self.reads_observation:
+            self.check_observation(leaves(copy.deepcopy(observations).sample()), "the env")
 
     def check_actions(self, space: Any) -> None:
         is_continuous = isinstance(space, gym.spaces.Box) and space.dtype.kind == "f"
@@ -132,6 +149,55 @@ class PriorInput(Wrapper):
         return self.latest, *rest
 
 
+class ConditionBuilder:
+    """The past actions of N envs, and the conditions that they make with each observation.
+
+    Args:
+        actions, observations: The spaces of one env.
+        observe: Add the past actions to the observation.
+    """
+
+    def __init__(
+        self, layout: Layout, actions: Any, observations: Any, num_envs: int, observe: bool
+    ) -> None:
+        self.layout, self._inner_space, width = layout, observations, len(layout.low)
+        self._rngs = [WrapperRng("flow") for _ in range(num_envs)]
+        self._past = np.zeros((num_envs, layout.history, width), np.float32)
+        self._bounds = [bound.ravel()[:width] for bound in (actions.low, actions.high)]
+        self._observe = observe and layout.history > 0
+        low, high = (np.tile(bound, layout.history) for bound in self._bounds)
+        self.observation_space = (
+            appended_space(observations, low, high) if self._observe else observations
+        )
+
+    def reset(self, row: int, seed: int | None) -> None:
+        start = self.layout.starts[self._rngs[row].reset(seed).integers(len(self.layout.starts))]
+        self._past[row] = np.reshape(start, self._past.shape[1:]).clip(*self._bounds)
+
+    def push(self, rows: Any, actions: np.ndarray) -> None:
+        """Adds the actions that ran in each of `rows`, oldest first."""
+        if self.layout.history and len(actions):
+            ran = actions.reshape(len(actions), -1, self._past.shape[2])
+            self._past[rows] = np.concatenate([self._past[rows], ran], 1)[:, -self.layout.history :]
+
+    def conditions(self, observations: Any, frames: Any) -> np.ndarray:
+        """(N, width), from the envs' own observations and, if the layout has a `view`, frames."""
+        layout, found = self.layout, by_path(observations)
+        parts = [self._past, *(arrays.to_numpy(found[key]) for key in layout.state)]
+        if layout.image_from != FRAMES:
+            images = arrays.to_numpy(found[layout.image_from.removeprefix("observations/")])
+            parts.append(np.stack([resize(as_frame(image), layout.size) for image in images]))
+        elif layout.image:
+            parts.append(arrays.to_numpy(frames))
+        return join(*parts)
+
+    def observed(self, observations: Any, row: Any = slice(None)) -> Any:
+        """The observations of all envs, or that of one `row`, as the agent sees them."""
+        if not self._observe:
+            return observations
+        return appended(self._inner_space, observations, join(self._past)[row])
+
+
 class Conditions(Wrapper):
     """Adds the next step's condition to each reset's and step's info. It goes around `prepared`.
 
@@ -140,59 +206,46 @@ class Conditions(Wrapper):
         observe: Add the past actions to the observation.
     """
 
+    changes_observation = True
+
     def __init__(self, env: Env, layout: dict[str, Any], observe: bool = False) -> None:
         self.layout = Layout(**layout)
-        if self.layout.image and self.layout.image_from == FRAMES:
-            env = env if frames_of(env) else Frames(env)
-            frames: Any = frames_of(env)
-            self._view = View(self.layout.size, sees_context=False)
+        self._view = self.layout.view
+        env = Frames(env) if self._view and not frames_of(env) else env
+        frames: Any = frames_of(env)
+        self._frames = frames
+        if self._view:
             frames.reserve(self._view)
-            self._frames: Frames = frames
         super().__init__(env, layout=layout, observe=observe)
         self._input = next(layer for layer in layers(env) if isinstance(layer, PriorInput))
-        self._dice = Dice("flow")
-        self._past = np.zeros((self.layout.history, len(self.layout.low)), np.float32)
-        self._observe = observe and self.layout.history > 0
-        space: Any = env.action_space
-        self._bounds = [bound.ravel()[: len(self.layout.low)] for bound in (space.low, space.high)]
-        if self._observe:
-            low, high = (np.tile(bound, self.layout.history) for bound in self._bounds)
-            self.observation_space = appended_space(env.observation_space, low, high)
+        spaces = env.action_space, env.observation_space
+        self._builder = ConditionBuilder(self.layout, *spaces, 1, observe)
+        self.observation_space = self._builder.observation_space
         if self.layout.image or "desired_goal" in self.layout.state:
             self.refuse_relabelling("the action that a latent stands for depends on the goal")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        start = self.layout.starts[self._dice.reset(seed).integers(len(self.layout.starts))]
-        self._past[:] = np.reshape(start, self._past.shape).clip(*self._bounds)
-        return self._told(*self.env.reset(seed=seed, options=options))
+        self._builder.reset(0, seed)
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._told(observation, info, no_action(self.action_space))
 
     def step(self, action: Any) -> Step:
         executed = np.array(action)
         observation, reward, terminated, truncated, info = self.env.step(action)
-        if self.layout.history:
-            ran = executed.reshape(self.layout.chunk, -1)[: info.get("chunk_steps")]
-            self._past[:] = np.concatenate([self._past, ran])[-self.layout.history :]
-        observation, info = self._told(observation, {**info, "executed_action": executed})
-        return observation, float(reward), terminated, truncated, info
+        ran = executed.reshape(1, self.layout.chunk, -1)[:, : info.get("chunk_steps")]
+        self._builder.push(slice(None), ran)
+        observation, info = self._told(observation, info, executed)
+        return observation, reward, terminated, truncated, info
 
-    def _told(self, observation: Any, info: Info) -> tuple[Any, Info]:
-        layout = self.layout
-        reads = layout.state or layout.image_from != FRAMES
-        found = leaves(self._input.latest) if reads else {}
-        parts = [self._past, *(found[key] for key in layout.state)]
-        if layout.image_from != FRAMES:
-            image = found[layout.image_from.removeprefix("observations/")]
-            parts.append(resize(as_frame(image), layout.size))
-        elif layout.image:
-            parts.append(self._frames.frame(self._view))
-        if self._observe:
-            observation = appended(self.env.observation_space, observation, self._past.ravel())
-        return observation, {**info, CONDITION: join(*(part[None] for part in parts))[0]}
+    def _told(self, observation: Any, info: Info, executed: Any) -> tuple[Any, Info]:
+        self.inner_observation = observation
+        own = arrays.batch_of_one(self._input.latest) if self.layout.reads_observation else {}
+        frames = self._view and self._frames.frame(self._view)[None]
+        added = {"executed_action": executed, CONDITION: self._builder.conditions(own, frames)[0]}
+        return self._builder.observed(observation, 0), {**info, **added}
 
 
 def prepared(env: Env, layout: Layout) -> Env:
     """Checks that a flow fits `env`, and adds the wrappers that go beneath pixels and stacks."""
-    layout.check_actions(env.action_space)
-    if layout.state or layout.image_from != FRAMES:
-        layout.check_observation(leaves(copy.deepcopy(env.observation_space).sample()), "the env")
+    layout.check_env(env.action_space, env.observation_space)
     return PriorInput(ActionChunk(env, steps=layout.chunk) if layout.chunk > 1 else env)

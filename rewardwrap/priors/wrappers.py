@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from rewardwrap import priors
+from rewardwrap.arrays import like, to_numpy, without_autocast
 from rewardwrap.priors import Flow, PriorLike
 from rewardwrap.priors.conditions import CONDITION, Conditions, prepared
 from rewardwrap.simulators.adapters import layers, reset_needed
-from rewardwrap.vector.stand_ins import as_numpy, like
 from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, Wrapper
 
 
@@ -27,9 +27,10 @@ class Decoder:
     def __call__(self, latents: Any) -> np.ndarray:
         if not self._is_told:
             raise reset_needed()
-        if self._decode is None:
-            self._decode = self._flow.decoder(self._space, len(self._conditions))
-        return self._decode(latents, self._conditions)
+        with without_autocast():
+            if self._decode is None:
+                self._decode = self._flow.decoder(self._space, len(self._conditions))
+            return self._decode(latents, self._conditions)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_decode": None}
@@ -63,7 +64,7 @@ class FlowPrior(Wrapper):
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(self._decoder(action)[0])
         self._decoder.tell(0, info.pop(CONDITION))
-        return observation, float(reward), terminated, truncated, info
+        return observation, reward, terminated, truncated, info
 
 
 class VectorFlowPrior(VectorWrapper):
@@ -81,7 +82,7 @@ class VectorFlowPrior(VectorWrapper):
         return observations, self._heard(infos)
 
     def step(self, actions: Any) -> Any:
-        *step, infos = self.env.step(like(actions, self._decoder(as_numpy(actions))))
+        *step, infos = self.env.step(like(actions, self._decoder(to_numpy(actions))))
         return *step, self._heard(infos)
 
     def _heard(self, infos: Info) -> Info:

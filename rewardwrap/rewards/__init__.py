@@ -1,23 +1,47 @@
 """The rewards, and how specs become them. A class is imported only when it is asked for."""
 
 import importlib
-import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from rewardwrap.checks import choice
-from rewardwrap.engine.reward import Episode, Reward, Window
+from rewardwrap.engine.reward import Batch, Episode, Reward, Window
 from rewardwrap.rewards.fitting import fit
 from rewardwrap.rewards.functions import PerClip, PerFrame
+from rewardwrap.specs import read_spec
+
+if TYPE_CHECKING:
+    from rewardwrap.rewards.contrastive import Contrastive
+    from rewardwrap.rewards.diffusion import Diffusion
+    from rewardwrap.rewards.forward_backward import ForwardBackward
+    from rewardwrap.rewards.genrl import GenRL
+    from rewardwrap.rewards.novelty import Novelty
+    from rewardwrap.rewards.progress import Progress
+    from rewardwrap.rewards.robometer import Robometer
+    from rewardwrap.rewards.similarity import Similarity
+    from rewardwrap.rewards.success import Success
+    from rewardwrap.rewards.tracking import Tracking
+    from rewardwrap.rewards.viper import Viper
 
 __all__ = [
     "TYPES",
+    "Batch",
+    "Contrastive",
+    "Diffusion",
     "Episode",
+    "ForwardBackward",
+    "GenRL",
+    "Novelty",
     "PerClip",
     "PerFrame",
+    "Progress",
     "Reward",
     "RewardLike",
+    "Robometer",
+    "Similarity",
+    "Success",
+    "Tracking",
+    "Viper",
     "Window",
     "build",
     "fit",
@@ -59,8 +83,8 @@ def build(reward: RewardLike) -> list[Reward]:
     if len(set(names)) < len(names):
         raise ValueError(f"Rewards need different names, got {names}. Give each a name=.")
     for term in terms:
-        if term.statistics is not None:
-            term.statistics.check(term.settings)
+        if term.schedule.statistics is not None:
+            term.schedule.statistics.check(term.settings)
     return terms
 
 
@@ -70,19 +94,13 @@ def _from_spec(spec: Any) -> Reward:
             f"A reward is a demo's path, a spec or a Reward, got {type(spec).__name__}. Put a "
             "function in rw.rewards.PerFrame, and an array in {'type': 'progress', 'demo': array}."
         )
-    arguments = dict(spec)
-    kind = choice('reward "type"', arguments.pop("type", None), TYPES)
-    cls = __getattr__(TYPES[kind])
-    accepted = [
-        parameter.name
-        for base in cls.__mro__[:-1]
-        for parameter in list(inspect.signature(base.__init__).parameters.values())[1:]
-        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-    ]
-    for key in arguments:
-        choice(f"{kind} option", key, dict.fromkeys(accepted))
+    cls, arguments = read_spec(spec, "reward", TYPES, lambda kind: __getattr__(TYPES[kind]), Reward)
     reward: Reward = cls(**arguments)
     return reward
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

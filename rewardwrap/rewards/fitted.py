@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 import torch
@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from rewardwrap.encoders.base import Prepare, Runtime
 from rewardwrap.encoders.loading import frozen_mixed
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.engine.reward import Reward, Window
+from rewardwrap.engine.reward import FittedOptions, Reward, Window
+from rewardwrap.engine.windows import encode_frames
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.statistics import Statistics
 from rewardwrap.networks.checkpoints import Checkpoint
@@ -30,7 +31,7 @@ class Runner(Runtime):
             yield
 
     def map(
-        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare = np.asarray
+        self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare | None = None
     ) -> Tensor:
         with self.running():
             return super().map(function, *arrays, prepare=prepare)
@@ -92,7 +93,7 @@ class Fitted(Reward):
         /,
         *,
         standardise: Any,
-        **options: Any,
+        **options: Unpack[FittedOptions],
     ) -> None:
         if isinstance(standardise, bool):
             standardise = _stored(model, scoring) if standardise else None
@@ -100,7 +101,7 @@ class Fitted(Reward):
         if self.view.size not in (None, (side, side)):
             raise ValueError(f"This model takes frames of {side} pixels a side. Leave out size=.")
         self.model, self.runner = model, runner
-        self.declare(view=self.view._replace(size=(side, side)), first_frame=True)
+        self.declare(view=self.view._replace(size=(side, side)), first_frame=True, tensors=True)
 
     @property
     def network(self) -> Any:
@@ -110,19 +111,12 @@ class Fitted(Reward):
         self,
         windows: list[Window],
         encode: Callable[[Tensor], Tensor],
-        prepare: Prepare = np.asarray,
+        prepare: Prepare | None = None,
     ) -> list[Tensor]:
         """What `encode` makes of each window's frames, and once of the frame before them all."""
-        frames = [unseen_frames(window) for window in windows]
-        joined = self.runner.map(
-            encode, [frame for own in frames for frame in own], prepare=prepare
+        return encode_frames(
+            windows, lambda frames: self.runner.map(encode, frames, prepare=prepare)
         )
-        return list(joined.split([len(own) for own in frames]))
-
-
-def unseen_frames(window: Window) -> list[np.ndarray]:
-    first = window.episode.first
-    return [first.frame] * (window.samples[0].step == first.step + 1) + window.frames
 
 
 def summary(values: Any, scoring: Mapping[str, Any]) -> list[dict[str, Any]]:

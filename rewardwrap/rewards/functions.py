@@ -1,12 +1,14 @@
 """Rewards made from a user's own function."""
 
+import pkgutil
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, Unpack, get_args
 
-import numpy as np
+from rewardwrap.arrays import map_arrays
+from rewardwrap.checks import choice, flag, whole
+from rewardwrap.engine.reward import Batch, ClipOptions, Reward, RewardOptions
 
-from rewardwrap.checks import choice, whole
-from rewardwrap.engine.reward import Reward, Window
+Input = Literal["frames", "actions", "observations"]
 
 
 def clip_span(window: int | str | None, every: int) -> int | str | None:
@@ -19,22 +21,45 @@ def clip_span(window: int | str | None, every: int) -> int | str | None:
 
 
 class _Function(Reward):
-    def __init__(self, fn: Callable[..., Any], inputs: Sequence[str], **options: Any) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        inputs: Sequence[Input],
+        tensors: bool,
+        **options: Unpack[RewardOptions],
+    ) -> None:
         super().__init__(**options)
-        if not callable(fn):
+        self.fn = pkgutil.resolve_name(fn) if isinstance(fn, str) else fn
+        if not callable(self.fn):
             raise TypeError(f"fn must be a function of a batch of frames, got {fn!r}.")
-        self.fn = fn
         names = [inputs] if isinstance(inputs, str) else inputs
-        self.inputs = [choice("input", name, ("frames", "actions")) for name in names]
-        view = self.view if "frames" in self.inputs else None
-        self.declare(view=view, actions="actions" in self.inputs)
+        self.inputs = [choice("input", name, get_args(Input)) for name in names]
+        self.declare(
+            view=self.view if "frames" in self.inputs else None,
+            actions="actions" in self.inputs,
+            observation="observations" in self.inputs,
+            tensors=flag("tensors", tensors),
+        )
+
+    def score_batch(self, batch: Batch, learn: bool) -> Any:
+        inputs = tuple([getattr(batch, name) for name in self.inputs])
+        if self.needs.tensors:
+            import torch
+
+            inputs = map_arrays(torch.as_tensor, inputs)
+        return self.fn(*inputs)
 
 
 class PerFrame(_Function):
     """Pays `fn(frames)` for each step: uint8 (B, H, W, 3) to (B,).
 
-    With `inputs=("frames", "actions")`, it is `fn(frames, actions)`, where each action is the one
-    that led to its frame. For the other options, see `Reward`.
+    For the other options, see `Reward`.
+
+    Args:
+        inputs: What `fn` is given, in order: "frames", the "actions" that led to them, and the
+            env's own "observations".
+        tensors: Give `fn` torch tensors, on the simulator's device. They may be the simulator's own
+            buffers, so `fn` must not change or keep them.
     """
 
     kind = "per_frame"
@@ -44,14 +69,11 @@ class PerFrame(_Function):
         fn: Callable[..., Any],
         every: int = 1,
         *,
-        inputs: Sequence[str] = ("frames",),
-        **options: Any,
+        inputs: Sequence[Input] = ("frames",),
+        tensors: bool = False,
+        **options: Unpack[ClipOptions],
     ) -> None:
-        super().__init__(fn, inputs, every=every, **options)
-
-    def score(self, windows: list[Window], learn: bool) -> Any:
-        batches = ([x for window in windows for x in getattr(window, name)] for name in self.inputs)
-        return self.fn(*map(np.stack, batches))
+        super().__init__(fn, inputs, tensors, every=every, **options)
 
 
 class PerClip(_Function):
@@ -60,7 +82,7 @@ class PerClip(_Function):
     Args:
         frames: T, the frames in a clip. Only these are rendered.
         window: The steps that a clip looks back over, or "episode". By default, `every`.
-        inputs: As for `PerFrame`.
+        inputs, tensors: As for `PerFrame`.
     """
 
     kind = "per_clip"
@@ -72,17 +94,14 @@ class PerClip(_Function):
         frames: int = 8,
         *,
         window: int | str | None = None,
-        inputs: Sequence[str] = ("frames",),
-        **options: Any,
+        inputs: Sequence[Input] = ("frames",),
+        tensors: bool = False,
+        **options: Unpack[ClipOptions],
     ) -> None:
-        super().__init__(fn, inputs, every=every, **options)
+        super().__init__(fn, inputs, tensors, every=every, **options)
         self.declare(frames=whole("frames", frames), window=clip_span(window, every))
         if window == "episode" and self.needs.actions:
             raise ValueError(
                 'window="episode" starts at the reset frame, which no action led to. '
                 'Give window a number of steps, or leave "actions" out of inputs.'
             )
-
-    def score(self, windows: list[Window], learn: bool) -> Any:
-        batches = ([getattr(window, name) for window in windows] for name in self.inputs)
-        return self.fn(*map(np.array, batches))

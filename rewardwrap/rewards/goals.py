@@ -1,48 +1,122 @@
-"""Goals as a reward is given them: checked, read, and chosen for each episode."""
+"""A reward's goals: checked, read, chosen for each episode, and embedded once."""
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
+from rewardwrap import arrays
 from rewardwrap.checks import choice
-from rewardwrap.engine.reward import Episode, Reward
+from rewardwrap.engine.reward import Batch, Episode, Reward
 
 Goal = TypeVar("Goal")
 Texts = str | Sequence[str]
 
+_MAX_KEPT = 2**14  # Of the sentences that episodes have brought, the oldest are embedded again.
+
 
 class Goals(Generic[Goal]):
-    """One goal, or a dict of them from which the reset's `goal_key` entry picks one by name.
+    """One goal, or one for each episode.
+
+    The entry `goal_key` of an episode's reset then picks a goal from a dict, or fills in a template
+    such as "a robot that can {task}". The template "{task}" alone also takes an image.
 
     Args:
         reward: Is made to ask for that entry.
-        read: Checks and prepares one goal. It is called for all of them at once.
+        read: Checks and prepares one goal. The goals of a dict are all read at once.
+        embed: Turns a list of read goals into what the reward compares with, on first use. Only
+            a reward that has it can take a template.
     """
 
     def __init__(
-        self, reward: Reward, given: Any, goal_key: str | None, read: Callable[[Any], Goal]
+        self,
+        reward: Reward,
+        given: Any,
+        goal_key: str | None,
+        read: Callable[[Any], Goal],
+        embed: Callable[[list[Goal]], Sequence[Any]] | None = None,
     ) -> None:
-        if isinstance(given, Mapping) != (goal_key is not None) or (goal_key and not given):
+        self._key, self._embed, self._slot = goal_key, embed, f"{{{goal_key}}}"
+        is_template = bool(goal_key and embed and isinstance(given, str) and self._slot in given)
+        if goal_key is not None and not is_template and not (isinstance(given, Mapping) and given):
+            template = f", or a template that holds {self._slot}" if embed else ""
             raise ValueError(
-                "goal_key and a dict of goals go together: goal_key names the entry of the reset's "
-                f"options or info that picks a goal from the dict. Got {goal_key=}."
+                f"With {goal_key=}, the goal must be a dict of goals{template}. goal_key names the "
+                "entry of the reset's options, info or observation that picks each episode's goal."
             )
-        self._key = goal_key
-        named = {"": given} if goal_key is None else given
+        self._template: str = given if is_template else ""
+        self._read = read if is_template else None
+        named = {} if is_template else {"": given} if goal_key is None else given
         self.by_name = {str(name): read(goal) for name, goal in named.items()}
+        self._embedded: dict[int | str, Any] = {}
         if goal_key is not None:
             reward.declare(reset_info=(goal_key,))
 
     def name(self, episode: Episode) -> str:
-        if self._key is None:
-            return ""
-        return choice(f"goal in {self._key!r}:", str(episode.first.info[self._key]), self.by_name)
+        """Which of `by_name` is the episode's goal."""
+        return self._checked(self._value(episode))
 
     def of(self, episode: Episode) -> Goal:
         return self.by_name[self.name(episode)]
+
+    def embedded(self, episode: Episode) -> Any:
+        return self.embedded_for([self._value(episode)])[0][0]
+
+    def embedded_for_batch(self, batch: Batch) -> tuple[list[Any], np.ndarray]:
+        """The distinct embedded goals of a batch, and which of them each item has, (B,)."""
+        if self._key is None:
+            return self.embedded_for([""])[0], np.zeros(len(batch.steps), int)
+        goals, indices = self.embedded_for(batch.reset_info[self._key])
+        return goals, indices.repeat(batch.counts)
+
+    def embedded_for(self, values: Any) -> tuple[list[Any], np.ndarray]:
+        """The distinct embedded goals for some values of the entry, and which of them each has."""
+        keys = [id(value) if getattr(value, "ndim", 0) > 1 else str(value) for value in values]
+        distinct = dict(zip(keys, values, strict=True))
+        if new := {key: value for key, value in distinct.items() if key not in self._embedded}:
+            assert self._embed is not None
+            self._embedded.update(zip(new, self._embed(self._read_all(new)), strict=True))
+            for key in (key for key in new if isinstance(key, int)):  # It goes with its image.
+                weakref.finalize(new[key], self._embedded.pop, key, None)
+        goals, places = (
+            [self._embedded[key] for key in distinct],
+            {k: i for i, k in enumerate(distinct)},
+        )
+        if new and len(self._embedded) > _MAX_KEPT + len(distinct):
+            for old in list(self._embedded)[: _MAX_KEPT // 2]:
+                self._embedded.pop(old, None)
+        return goals, np.fromiter(map(places.get, keys), int, len(keys))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_embedded": {}}
+
+    def _value(self, episode: Episode) -> Any:
+        return "" if self._key is None else episode.first.info[self._key]
+
+    def _checked(self, value: Any) -> str:
+        return choice(f"goal in {self._key!r}:" if self._key else "goal", str(value), self.by_name)
+
+    def _read_all(self, values: dict[int | str, Any]) -> list[Goal]:
+        if self._read is None:
+            return [self.by_name[self._checked(value)] for value in values.values()]
+        images = [value for key, value in values.items() if isinstance(key, int)]
+        if images and self._template != self._slot:
+            raise ValueError(
+                f"An image cannot fill in {self._template!r}. Use {self._slot!r} alone."
+            )
+        is_on_device = bool(images) and arrays.is_tensor(images[0])
+        hosted = iter(arrays.to_numpy(arrays.stack(images)) if is_on_device else images)
+        filled = (
+            self._template.replace(self._slot, k) if isinstance(k, str) else next(hosted)
+            for k in values
+        )
+        return list(map(self._read, filled))
 
 
 def sentences(text: Any) -> list[str]:
     texts = list(text) if isinstance(text, Sequence) and not isinstance(text, str) else [text]
     if not texts or not all(isinstance(part, str) and part.strip() for part in texts):
-        raise ValueError(f"text must be a sentence or a list of sentences, got {text!r}.")
+        hint = " A dict of goals needs goal_key=." if isinstance(text, Mapping) else ""
+        raise ValueError(f"text must be a sentence or a list of sentences, got {text!r}.{hint}")
     return texts

@@ -2,26 +2,22 @@
 
 import math
 from collections import deque
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from rewardwrap.arrays import to_numpy
 from rewardwrap.checks import positive, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
-from rewardwrap.engine.reward import Reward, State, Window
+from rewardwrap.engine.reward import Batch, Reward, RewardOptions, State
 from rewardwrap.media.images import resize, unstack
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.fitted import Runner
-from rewardwrap.training.tensors import (
-    as_arrays,
-    optimizer_arrays,
-    restore_optimizer,
-    under,
-    with_gradients,
-)
+from rewardwrap.training.online import OnlineNetwork, seeded
+from rewardwrap.training.tensors import with_gradients
 
 _SIZE, _WIDTH = (64, 64), 512
 
@@ -69,37 +65,36 @@ class Novelty(Reward):
         device: str = "auto",
         precision: str = "fp32",
         batch_size: int = 256,
-        **options: Any,
+        **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
         if self.view.size not in (None, _SIZE):
             raise ValueError("novelty takes frames of 64 pixels a side. Leave out size=.")
-        self.declare(view=self.view._replace(size=_SIZE))
+        self.declare(view=self.view._replace(size=_SIZE), tensors=True)
         self._every, self._batch = whole("update_every", update_every, 0), whole("batch", batch)
         self._rate, self._seed = positive("learning_rate", learning_rate), whole("seed", seed, 0)
         self._runner = Runner(Placement(device, precision), batch_size)
         self._kept: deque[np.ndarray] = deque(maxlen=whole("capacity", capacity))
         self._seen = 0
-        self._made: list[Any] = []  # Filled in place on first use, so that copies share it.
+        self._made: OnlineNetwork | None = None
 
     def __call__(self, frames: Any) -> np.ndarray:
         """The bonus (N,) that a trainer's batch of uint8 frames earns now. It learns nothing.
 
         They may have any size, with channels first or last. Of a stack, the newest frame counts.
         """
-        self.wait()
-        return self._runner.map(self._parts()[0], _newest(frames)).cpu().numpy()
+        self.schedule.wait()
+        return self._runner.map(self._online.network, _newest(frames)).cpu().numpy()
 
     def train(self, frames: Any) -> None:
         """One update on a trainer's batch, unless the reward is frozen."""
-        self.wait()
-        if not self.frozen:
+        self.schedule.wait()
+        if not self.schedule.frozen:
             self._update(_newest(frames))
 
-    def score(self, windows: list[Window], learn: bool) -> Tensor:
-        frames = [frame for window in windows for frame in window.frames]
-        values = self._runner.map(self._parts()[0], frames)
-        for frame in frames if learn and self._every else ():
+    def score_batch(self, batch: Batch, learn: bool) -> Tensor:
+        values = self._runner.map(self._online.network, batch.frames)
+        for frame in np.array(to_numpy(batch.frames)) if learn and self._every else ():
             self._kept.append(frame)
             self._seen += 1
             if self._seen % self._every == 0:
@@ -110,47 +105,31 @@ class Novelty(Reward):
         return values
 
     def state(self, weights_only: bool = False) -> State:
-        if not self._made:
+        if self._made is None:
             return {}
-        network, adam = self._made
-        state = as_arrays(network.state_dict(), "network/") | {"seen": np.array(self._seen)}
-        if not weights_only:
-            state |= optimizer_arrays(adam) | {"frames": np.array(self._kept, np.uint8)}
-        return state
+        state = self._made.state(weights_only) | {"seen": np.array(self._seen)}
+        return state if weights_only else state | {"frames": np.array(self._kept, np.uint8)}
 
     def load_state(self, state: State) -> None:
-        self._made[:] = self._make(state) if state else []
+        self._made = self._make(state) if state else None
         self._seen = int(state.get("seen", 0))
         self._kept = deque(state.get("frames", ()), self._kept.maxlen)
 
-    def _parts(self) -> list[Any]:
-        """The networks and their optimizer."""
-        if not self._made:
-            self._made[:] = self._make({})
+    @property
+    def _online(self) -> OnlineNetwork:
+        self._made = self._made or self._make({})
         return self._made
 
     @with_gradients
-    def _make(self, state: State) -> list[Any]:
-        with torch.device("meta"):
-            network = Distillation()
-        network.to_empty(device="cpu")
-        if state:
-            network.load_state_dict(under(state, "network/"))
-        else:
-            network.initialise(torch.Generator().manual_seed(self._seed))
-        network.to(self._runner.device)
-        adam = torch.optim.Adam(network.predictor.parameters(), self._rate, fused=True)
-        restore_optimizer(adam, state)
-        return [network, adam]
+    def _make(self, state: State) -> OnlineNetwork:
+        network = seeded(Distillation, self._seed, self._runner.device)
+        return OnlineNetwork(network, self._rate, state)
 
     @with_gradients
     def _update(self, frames: list[np.ndarray]) -> None:
-        network, adam = self._parts()
         with mixed(*self._runner.placement.resolve()):
-            errors = network(upload(np.array(frames), self._runner.device))
-        adam.zero_grad()
-        (2 * errors.mean() / _WIDTH).backward()
-        adam.step()
+            errors = self._online.network(upload(np.array(frames), self._runner.device))
+        self._online.descend(2 * errors.mean() / _WIDTH)
 
 
 def _trunk() -> nn.Sequential:
@@ -161,7 +140,7 @@ def _trunk() -> nn.Sequential:
 
 
 def _newest(frames: Any) -> list[np.ndarray]:
-    batch = np.asarray(frames.cpu() if isinstance(frames, Tensor) else frames)
+    batch = np.asarray(to_numpy(frames))
     if batch.ndim != 4 or not len(batch):
         raise ValueError(f"A batch of frames has four axes and is not empty, got {batch.shape}.")
     return [resize(unstack(image)[-1], _SIZE) for image in batch]

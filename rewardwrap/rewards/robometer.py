@@ -3,16 +3,16 @@
 import io
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from rewardwrap.checks import choice, whole
 from rewardwrap.connection import Connection
-from rewardwrap.engine.reward import Episode
+from rewardwrap.engine.reward import Batch
 from rewardwrap.media.images import resize
+from rewardwrap.rewards.clip_scorer import ClipScorer, ScorerOptions
 from rewardwrap.rewards.goals import Goals, Texts, sentences
-from rewardwrap.rewards.judged import Judged
 
 _OUTPUTS = {
     "progress": ("outputs_progress", "progress_pred"),
@@ -22,7 +22,7 @@ _SHORT_SIDE = 240  # That of Robometer's data. Its server takes frames at whatev
 _ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray.
 
 
-class Robometer(Judged):
+class Robometer(ClipScorer):
     """Sends a clip once in `every` steps, and takes the prediction for its last frame.
 
     Args:
@@ -51,23 +51,24 @@ class Robometer(Judged):
         batch_size: int = 16,
         timeout: float = 120.0,
         retries: int = 3,
-        **options: Any,
+        **options: Unpack[ScorerOptions],
     ) -> None:
         super().__init__(**options)
         self._connection = Connection(url, timeout, retries, "robometer")
         self._output = _OUTPUTS[choice("output", output, _OUTPUTS)]
         self._batch_size = whole("batch_size", batch_size)
         self.look_at(whole("frames", frames, minimum=2), whole("every", every), window)
-        self._texts = Goals(self, text, goal_key, sentences)
+        self._texts = Goals(self, text, goal_key, sentences, embed=list)
 
-    def judge(self, clips: np.ndarray, episodes: list[Episode]) -> np.ndarray:
+    def score_clips(self, clips: np.ndarray, batch: Batch) -> np.ndarray:
         if self.view.size is None and (scale := _SHORT_SIDE / min(clips.shape[2:4])) < 1:
             size = round(clips.shape[2] * scale), round(clips.shape[3] * scale)
             clips = np.array([[resize(frame, size) for frame in clip] for clip in clips])
-        texts = [self._texts.of(episode) for episode in episodes]
+        goals, indices = self._texts.embedded_for_batch(batch)
+        texts = [goals[index] for index in indices]
         pairs = [(clip, text) for clip, own in zip(clips, texts, strict=True) for text in own]
         batches = (pairs[i : i + self._batch_size] for i in range(0, len(pairs), self._batch_size))
-        scores = np.concatenate([self._ask(batch) for batch in batches])
+        scores = np.concatenate([self._ask(part) for part in batches])
         counts = np.array([len(own) for own in texts])
         return np.add.reduceat(scores, counts.cumsum() - counts) / counts
 

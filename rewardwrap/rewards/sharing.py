@@ -1,29 +1,35 @@
-"""Lets the open envs of one registered id share what their rewards learn."""
+"""Builds an env's engine, and lets the open envs of one registered id share what they learn."""
 
+import json
 import weakref
-from typing import NamedTuple
+from typing import Any
 
-from rewardwrap.rewards import Reward, RewardLike, build
-from rewardwrap.wrappers.base import plain
+from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.reward import Reward
+from rewardwrap.engine.settings import describe
+from rewardwrap.engine.term import Term
+from rewardwrap.rewards import RewardLike, build
 
-
-class _Lease(NamedTuple):
-    key: tuple[str, str]
-    rewards: list[Reward]
-
-
-_leases: weakref.WeakKeyDictionary[object, _Lease] = weakref.WeakKeyDictionary()
+_ENGINES: weakref.WeakKeyDictionary[Engine, tuple[str, str]] = weakref.WeakKeyDictionary()
+"""The engines of registered ids, oldest first, each with its id and a description of its reward."""
 
 
-def acquire(holder: object, reward: RewardLike, share: str | None) -> list[Reward]:
-    """Builds `reward`, unless another holder has the same one under the name `share`."""
-    if share is None:
-        return build(reward)
-    key = (share, repr(plain(reward)))
-    shared = next((lease for lease in _leases.values() if lease.key == key), None)
-    _leases[holder] = shared or _Lease(key, build(reward))
-    return _leases[holder].rewards
+def open_engine(reward: RewardLike, num_envs: int, share: str | None, **payment: Any) -> Engine:
+    """An engine that pays `reward`, with the reward objects of the id `share` if it has any.
+
+    Args:
+        payment: The keywords of `Engine`.
+    """
+    key = (share or "", json.dumps(describe(reward, identify=id)) if share else "")
+    rewards = (share and _shared(key, payment["training"])) or build(reward)
+    engine = Engine([Term(each) for each in rewards], num_envs, **payment)
+    if share:
+        _ENGINES[engine] = key
+    return engine
 
 
-def release(holder: object) -> None:
-    _leases.pop(holder, None)
+def _shared(key: tuple[str, str], training: bool) -> list[Reward]:
+    """A training env that is made once the id's rewards have been trained on starts a new run."""
+    engines = [engine for engine, its_key in _ENGINES.items() if its_key == key and engine.is_open]
+    rewards = engines[-1].rewards if engines else []
+    return [] if training and any(reward.schedule.steps for reward in rewards) else rewards

@@ -1,18 +1,19 @@
 """Pays for looking like a sentence, a goal image or a goal video, under a frozen model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rewardwrap import encoders
+from rewardwrap.arrays import Array
 from rewardwrap.checks import choice, fraction, whole
-from rewardwrap.engine.reward import Episode
+from rewardwrap.engine.reward import Batch
 from rewardwrap.media.videos import Videos, find_videos, read_images, read_video, spread
+from rewardwrap.rewards.clip_scorer import ClipScorer, ScorerOptions
 from rewardwrap.rewards.goals import Goals, Texts, sentences
-from rewardwrap.rewards.judged import Judged
 from rewardwrap.rewards.scores import SCORES, average, compare, projected
 
 _DEFAULT_ENCODERS: dict[str, encoders.EncoderLike] = {
@@ -22,12 +23,13 @@ _DEFAULT_ENCODERS: dict[str, encoders.EncoderLike] = {
 }
 
 
-class Similarity(Judged):
+class Similarity(ClipScorer):
     """Compares embeddings with the goal's: each step's frame, or a clip in `every` steps.
 
     Args:
         encoder: See `encoders.load`. By default DINOv2's patches for an image, else "xclip".
-        text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such.
+        text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such,
+            or a template such as "{task}" that each episode fills with its sentence or image.
         baseline: The scene without the goal, in the same form. It turns on VLM-RM's projection.
         alpha: From 0 to 1, how much of what the baseline shares with the goal is ignored.
         score: One of `SCORES`.
@@ -58,7 +60,7 @@ class Similarity(Judged):
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[ScorerOptions],
     ) -> None:
         super().__init__(**options)
         forms = {"text": text, "image": image, "video": video}
@@ -76,24 +78,28 @@ class Similarity(Judged):
         self._frames = self.encoder.frames if frames is None else whole("frames", frames)
         self._check_form()
         view = self.encoder.view(self.view, self._frames)
-        self.declare(view=view)
-        usual = 1 if self._frames == 1 and self.pay != "end" else 128
+        self.declare(view=view, tensors=self.encoder.takes_tensors)
+        usual = 1 if self._frames == 1 and self.schedule.pay != "end" else 128
         self.look_at(self._frames, usual if every is None else whole("every", every), window)
-        self._goals = Goals(self, forms[self._form], goal_key, self._read)
+        self._goals = Goals(self, forms[self._form], goal_key, self._read, self._embed_goals)
         self._baseline = [] if baseline is None else self._read(baseline)
-        self._embedded: dict[str, Tensor] = {}  # Filled in place, so that copies share it.
 
-    def judge(self, clips: np.ndarray, episodes: list[Episode]) -> Tensor:
-        names = np.array([self._goals.name(episode) for episode in episodes])
-        used = list(dict.fromkeys(names.tolist()))
-        targets = [self._targets(name) for name in used]
+    def score_clips(self, clips: Array, batch: Batch) -> Tensor:
+        goals, indices = self._goals.embedded_for_batch(batch)
         if self._form == "text":
-            seen, texts = self.encoder.embed_with_text(clips, torch.cat(targets))
-            targets = list(texts.split([len(target) for target in targets], dim=1))
+            seen, targets = self.encoder.embed_with_text(clips, torch.cat(goals))
         else:
-            seen = self.encoder.embed(clips)
-        scores = [self._compare(seen, target) for target in targets]
-        return torch.stack(scores)[[used.index(name) for name in names], range(len(names))]
+            seen, targets = self.encoder.embed(clips), torch.cat(goals) if goals[1:] else goals[0]
+        if len(goals) == 1:
+            return self._compare(seen, targets)
+        # Each clip is compared with its own goal only. Goals of one length are gathered together.
+        lengths, scores = np.array([len(goal) for goal in goals]), seen.new_zeros(len(seen))
+        starts, targets = lengths.cumsum() - lengths, targets.expand(len(seen), -1, -1)
+        for length in np.unique(lengths):
+            items = np.flatnonzero(lengths[indices] == length)
+            columns = starts[indices[items], None] + np.arange(length)
+            scores[items] = self._compare(seen[items], targets[items[:, None], columns])
+        return scores
 
     def _compare(self, seen: Tensor, targets: Tensor) -> Tensor:
         """(B, D) against the goals and then the baselines, (N, D) or (B, N, D), giving (B,)."""
@@ -101,14 +107,15 @@ class Similarity(Judged):
             return projected(seen, targets[..., :-count, :], targets[..., -count:, :], self._alpha)
         return compare(self._score, seen[:, None], average(targets))[:, 0, 0]
 
-    def _targets(self, name: str) -> Tensor:
-        if name not in self._embedded:
-            parts = [*self._goals.by_name[name], *self._baseline]
-            if self._form == "text":
-                self._embedded[name] = self.encoder.embed_text(parts)
-            else:
-                self._embedded[name] = self.encoder.embed(np.array(parts))
-        return self._embedded[name]
+    def _embed_goals(self, goals: list[list[Any]]) -> list[Tensor]:
+        """For each goal, the embeddings of its parts and then of the baseline's, (N, D)."""
+        parts = [part for goal in (*goals, self._baseline) for part in goal]
+        is_text = self._form == "text"
+        embedded = (
+            self.encoder.embed_text(parts) if is_text else self.encoder.embed(np.array(parts))
+        )
+        *each, baseline = embedded.split([*map(len, goals), len(self._baseline)])
+        return [torch.cat([goal, baseline]) for goal in each]
 
     def _read(self, goal: Any) -> list[Any]:
         """The sentences or clips in a goal. An image becomes a clip in which nothing moves."""

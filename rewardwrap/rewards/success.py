@@ -1,15 +1,15 @@
 """Pays for success as the env reports it. Nothing is rendered, and no model is loaded."""
 
-import math
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
+from rewardwrap.arrays import to_numpy
 from rewardwrap.checks import choice, finite, flag
-from rewardwrap.engine.reward import Reward, Window
+from rewardwrap.engine.reward import Batch, Reward, RewardOptions
 from rewardwrap.wrappers.base import Info
 
 Predicate = Callable[[Info, Info], Any]
@@ -43,7 +43,7 @@ class Success(Reward):
         threshold: float = 0.5,
         pay: str = "once",
         terminate: bool = False,
-        **options: Any,
+        **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
         forms = {"key": key, "predicate": predicate, "oracle": oracle}
@@ -59,31 +59,33 @@ class Success(Reward):
         elif not callable(test):
             raise TypeError(f"predicate must be a function of two infos, got {predicate!r}.")
         self._once = choice("pay", pay, ("once", "while_true")) == "once"
-        probe = _AtLeast(test, finite("threshold", threshold))
+        probe = _AtLeast(test, finite("threshold", threshold), key)
         self.declare(view=None, probe=probe, probe_ends=flag("terminate", terminate))
 
-    def score(self, windows: list[Window], learn: bool) -> list[float]:
-        values = []
-        for window in windows:
-            memory = window.episode.memory
-            window.extras["passed"] = sum(sample.passed for sample in window.samples)
-            for sample in window.samples:
-                values.append(float(sample.passed and not memory.get("paid")))
-                memory["paid"] = memory.get("paid") or (self._once and sample.passed)
-        return values
+    def score_batch(self, batch: Batch, learn: bool) -> np.ndarray:
+        has_passed = batch.passed > 0
+        batch.extras["passed"] = np.add.reduceat(
+            has_passed * 1.0, batch.counts.cumsum() - batch.counts
+        )
+        return batch.passed == 1 if self._once else has_passed
 
 
 @dataclass(frozen=True)
 class _AtLeast:
+    """A probe. With a `key`, a batched simulator's entry is tested for all its envs at once."""
+
     test: Predicate
     threshold: float
+    key: str | None
 
     def __call__(self, start: Info, now: Info) -> bool:
-        answer = self.test(start, now)
-        value = np.asarray(answer)
-        if value.size != 1 or value.dtype.kind not in "biuf" or math.isnan(value.item()):
-            raise ValueError(f"Success must be True, False or one number, got {answer!r}.")
-        return bool(value.item() >= self.threshold)
+        return bool(self.passes(self.test(start, now), 1)[0])
+
+    def passes(self, answers: Any, count: int) -> np.ndarray:
+        values = np.array(np.asarray(to_numpy(answers)).tolist())
+        if values.size != count or values.dtype.kind not in "biuf" or np.isnan(values).any():
+            raise ValueError(f"Success must be True, False or one number, got {answers!r}.")
+        return values.ravel() >= self.threshold
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,11 @@ class _Oracle:
     def __call__(self, start: Info, now: Info) -> bool:
         if self.goal_key is not None and self.goal_key not in start:
             raise KeyError(f"success needs {self.goal_key!r} in the reset's info: {list(start)}.")
+        if "scene_info" not in start:
+            raise KeyError(
+                f'The oracle needs "scene_info" in the reset\'s info, which has {list(start)}. '
+                "CALVIN's own reset gives no info: return env.get_info() from your wrapper's."
+            )
         # The oracle itself answers "no" for ever to a name that it does not know.
         task = self.task if self.goal_key is None else start[self.goal_key]
         wanted = {choice("task", task, self.oracle.tasks)}

@@ -1,6 +1,5 @@
 """dm_env in and dm_env out. Every wrapper in between is written for gymnasium."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,11 +8,12 @@ import gymnasium as gym
 import numpy as np
 from dm_env import specs
 
+from rewardwrap.compat import dm_control
 from rewardwrap.simulators.rigs import ControlRig
 from rewardwrap.simulators.specs import fit_space, fit_spec, to_space, to_spec
 
 Info = dict[str, Any]
-Step = tuple[Any, float, bool, bool, Info]
+Step = tuple[Any, Any, bool, bool, Info]
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -63,7 +63,7 @@ class FromDmEnv(gym.Env[Any, Any]):
         if seed is not None:
             self._seed(seed % 2**32)
         self._ended = False
-        return self._observation(self.env.reset()), {}
+        return self._observation(self.env.reset()), {"discount": np.float64(1)}
 
     def step(self, action: Any) -> Step:
         if self._ended:
@@ -74,7 +74,13 @@ class FromDmEnv(gym.Env[Any, Any]):
         discount = 1.0 if step.discount is None else float(np.asarray(step.discount).item())
         terminated = self._ended and discount == 0
         truncated = self._ended and not terminated
-        return self._observation(step), reward, terminated, truncated, {"discount": discount}
+        return (
+            self._observation(step),
+            reward,
+            terminated,
+            truncated,
+            {"discount": np.float64(discount)},
+        )
 
     def render(self) -> Any:
         return self.rig.render() if self.rig else self.env.render()
@@ -84,12 +90,10 @@ class FromDmEnv(gym.Env[Any, Any]):
             self.rig.release()
         self.env.close()
 
-    def lift_time_limit(self) -> None:
-        """Stops dm_control's suite and composer tasks from ending on their own clock."""
-        for layer in layers(self.env):
-            if type(layer).__module__.startswith("dm_control."):
-                limits = {"_step_limit", "_time_limit"} & vars(layer).keys()
-                vars(layer).update(dict.fromkeys(limits, math.inf))
+    @property
+    def step_limit(self) -> int | None:
+        """The steps after which a task of dm_control's suite ends on its own clock."""
+        return dm_control.step_limit(self.env)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or "env" not in vars(self):
@@ -124,7 +128,7 @@ class ToDmEnv(dm_env.Environment):
     def __init__(self, env: gym.Env[Any, Any], *, seed: int | None = None) -> None:
         self.env = env
         self.info: Info = {}
-        self._seed = seed
+        self.first_seed = seed
         self._ended = True
         self._observation_spec = to_spec(env.observation_space, "observation")
         self._action_spec = to_spec(env.action_space, "action")
@@ -140,9 +144,10 @@ class ToDmEnv(dm_env.Environment):
             self._reward_spec = specs.Array(reward.shape, dtype, reward.name)
             self._discount_spec = base.env.discount_spec()
 
-    def reset(self) -> dm_env.TimeStep:
-        observation, self.info = self.env.reset(seed=self._seed)
-        self._seed, self._ended = None, False
+    def reset(self, options: Info | None = None) -> dm_env.TimeStep:
+        """`options` go to the gymnasium env. A goal that they choose holds for later episodes."""
+        observation, self.info = self.env.reset(seed=self.first_seed, options=options)
+        self.first_seed, self._ended = None, False
         return dm_env.restart(fit_spec(self._observation_spec, observation))
 
     def step(self, action: Any) -> dm_env.TimeStep:
@@ -178,3 +183,6 @@ class ToDmEnv(dm_env.Environment):
         if name.startswith("_") or "env" not in vars(self):
             raise AttributeError(name)
         return self.env.get_wrapper_attr(name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}{self.env}>"

@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+from rewardwrap.compat import dm_control
+
 REMEDY = (
     "MuJoCo found no OpenGL library to render with. On Debian or Ubuntu, run: "
     "sudo apt-get install libegl1 libgl1 libgl1-mesa-dri"
@@ -26,9 +28,7 @@ def choose_backend() -> bool:
     if backend is None:
         return False
     os.environ["MUJOCO_GL"] = backend
-    # Imported before this, dm_control has settled on GLFW, which needs a display.
-    if (render := sys.modules.get("dm_control._render")) and backend != render.BACKEND:
-        vars(render).update(BACKEND=backend, Renderer=getattr(render, f"_import_{backend}")())
+    dm_control.use_backend(backend)
     return True
 
 

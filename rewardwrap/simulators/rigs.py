@@ -4,6 +4,7 @@ Frames still come from `env.render()`, so wrappers that edit them, and terrain o
 task uploads, all show.
 """
 
+import functools
 import os
 import weakref
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from rewardwrap.checks import Size, choice
+from rewardwrap.compat import dm_control, gymnasium
 from rewardwrap.simulators import framebuffers, gl
 from rewardwrap.simulators.scenes import Stage, over, read_alpha
 
@@ -175,33 +177,21 @@ class GymnasiumRig(Rig):
     @contextmanager
     def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
         viewer = self._env.mujoco_renderer.viewer
-        draw, add = viewer.render, viewer._add_marker_to_scene
-
-        def render(*args: Any, **kwargs: Any) -> Any:
-            viewer.add_marker()  # Markers are all that it adds between layout and drawing.
-            return self._finished(draw(*args, **kwargs))
-
-        def mark(marker: dict[str, Any]) -> None:
-            add(marker) if marker else self._stage(viewer.data, viewer.scn)
-
-        viewer.render, viewer._add_marker_to_scene = render, mark
-        try:
-            with super().editing(edit):
-                yield
-        finally:
-            del viewer.render, viewer._add_marker_to_scene
+        stage = functools.partial(self._stage, viewer.data, viewer.scn)
+        with gymnasium.hooked(viewer, stage, self._finished), super().editing(edit):
+            yield
 
     def _alpha(self) -> Any:
         return read_alpha(self._env.mujoco_renderer.viewer.con, self.aim[0])
 
     def _select(self) -> None:
-        viewer = self._env.mujoco_renderer._get_viewer("rgb_array")
+        viewer = gymnasium.offscreen_viewer(self._env.mujoco_renderer)
         viewer.make_context_current()  # Gymnasium would draw into whichever was used last.
         self._simplify(viewer.scn)
 
     def release(self) -> None:
         renderer = self._env.mujoco_renderer
-        if viewer := renderer._viewers.pop("rgb_array", None):
+        if viewer := gymnasium.remove_offscreen_viewer(renderer):
             # Left to the garbage collector, this would delete another context's textures.
             viewer.make_context_current()
             viewer.con.free()
@@ -262,14 +252,12 @@ class ControlRig(Rig):
         contexts = self._env.physics.contexts
         if contexts is not self._contexts:
             self._contexts, self._cameras, self._buffers = contexts, {}, {}
-        # dm_control does not notice when another library has taken over the thread's context.
-        with contexts.gl.make_current() as thread:
-            thread.call(contexts.gl._platform_make_current)
+        dm_control.make_current(contexts)
 
     def release(self) -> None:
-        if self._env.physics._contexts:
+        if dm_control.has_contexts(self._env.physics):
             self._select()
-            self._env.physics._free_rendering_contexts()
+            dm_control.free_contexts(self._env.physics)
         self._contexts, self._cameras = None, {}
 
     def __getstate__(self) -> dict[str, Any]:

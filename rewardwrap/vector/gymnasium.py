@@ -1,7 +1,6 @@
-"""The reward engine around a gymnasium vector env."""
+"""Gymnasium's vector envs, and the reward engine around one."""
 
 import functools
-import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,132 +8,155 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
+from rewardwrap import arrays
 from rewardwrap.checks import choice, positive
+from rewardwrap.compat.gymnasium import replace_envs
+from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.payment import Payment
+from rewardwrap.engine.sources import Source, Start, Step
+from rewardwrap.options import Options
 from rewardwrap.priors import Flow
 from rewardwrap.priors.wrappers import VectorFlowPrior
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.vector import workers
-from rewardwrap.vector.batch import Batch, Moments, refuse_changed_space
-from rewardwrap.vector.followed import Followed
-from rewardwrap.vector.stand_ins import as_numpy
-from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper
-from rewardwrap.wrappers.reporting import MOMENT
-
-REMEDY = 'This works: rw.make_vec(id_or_function, num_envs, mode="async", **options).'
-FOLLOWS = ("action_scale", "action_prior", "pixels", "context", "lab", "frame_stack")
-"""The per-env options that stand-ins can apply."""
+from rewardwrap.vector.batched import BatchedEnv
+from rewardwrap.vector.gathering import Captures, GatheredEnvs, gather_start, gather_step
+from rewardwrap.vector.library import VectorLibrary, WrapRow, refuse_changed_space
+from rewardwrap.wrappers.base import Env, Info, VectorEnv, VectorWrapper, step_limit
+from rewardwrap.wrappers.capture import CAPTURE
 
 
-def start(
-    makers: list[Callable[[], Env]],
-    mode: str = "sync",
-    autoreset_mode: str | AutoresetMode = "next_step",
-    timeout: float = workers.TIMEOUT,
-) -> VectorEnv:
-    """A vector env of new envs."""
-    if not isinstance(autoreset_mode, AutoresetMode):
-        modes = {each.name.lower(): each for each in AutoresetMode}
-        modes |= {each.value: each for each in AutoresetMode}
-        autoreset_mode = modes[choice("autoreset_mode", autoreset_mode, modes)]
-    if choice("mode", mode, workers.MODES) == "sync":
-        return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
-    return _Workers(makers, autoreset_mode, positive("timeout", timeout))
+class Gymnasium(VectorLibrary):
+    remedy = 'This works: rw.make_vec(id_or_function, num_envs, mode="async", **options).'
+    batch_options = ("action_scale", "action_prior", "pixels", "context", "lab", "frame_stack")
 
+    def make(self, makers: list[Callable[[], Env]], **settings: Any) -> VectorEnv:
+        autoreset_mode = settings.get("autoreset_mode", "next_step")
+        if not isinstance(autoreset_mode, AutoresetMode):
+            modes = {each.name.lower(): each for each in AutoresetMode}
+            modes |= {each.value: each for each in AutoresetMode}
+            autoreset_mode = modes[choice("autoreset_mode", autoreset_mode, modes)]
+        if choice("mode", settings.get("mode", "sync"), workers.MODES) == "sync":
+            return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
+        timeout = positive("timeout", settings.get("timeout", workers.TIMEOUT))
+        return _Workers(makers, autoreset_mode, timeout)
 
-def admit(env: VectorEnv, batch: Batch | None, flow: Flow | None) -> None:
-    """Refuses, before anything is changed, a vector env that cannot have this reward or flow."""
-    for layer in layers(env):
-        if (batch or flow) and isinstance(layer, gym.wrappers.vector.DictInfoToList):
-            raise ValueError("Call rw.wrap first, and put DictInfoToList around the result.")
-        if flow and isinstance(layer, gym.vector.VectorActionWrapper | VectorFlowPrior):
-            refuse_changed_space("action", layer)
+    def validate(self, env: VectorEnv, options: Options, flow: Flow | None) -> None:
+        reads_infos = options.reward is not None or flow
+        for layer in layers(env):
+            if reads_infos and isinstance(layer, gym.wrappers.vector.DictInfoToList):
+                raise ValueError("Call rw.wrap first, and put DictInfoToList around the result.")
+            if flow and isinstance(layer, gym.vector.VectorActionWrapper | VectorFlowPrior):
+                refuse_changed_space("action", layer)
 
+    def has_local_envs(self, env: VectorEnv) -> bool:
+        return isinstance(env.unwrapped, SyncVectorEnv)
 
-def holds_envs(env: VectorEnv) -> bool:
-    return isinstance(env.unwrapped, SyncVectorEnv)
+    def wrap_local_envs(self, env: VectorEnv, wrap_row: WrapRow) -> None:
+        base: Any = env.unwrapped
+        rows = [wrap_row(own, row) for row, own in enumerate(base.envs)]
+        for layer in layers(env):
+            for kind, wrapper in (
+                ("observation", gym.vector.VectorObservationWrapper),
+                ("action", (gym.vector.VectorActionWrapper, VectorFlowPrior)),
+            ):
+                before, after = (getattr(row, f"{kind}_space") for row in (base.envs[0], rows[0]))
+                if isinstance(layer, wrapper) and before != after:
+                    refuse_changed_space(kind, layer)
+        replace_envs(base, rows)
 
+    def wrap_batch(self, env: VectorEnv, options: Options, engine: Engine | None) -> VectorEnv:
+        if engine is None:
+            return BatchedEnv(env, options, {}, self.remedy) if options.per_env else env
+        return BatchedReward(BatchedEnv(env, options, engine.needs, self.remedy), engine)
 
-def rewrap(env: VectorEnv, wrap_row: Callable[[Env], Env]) -> None:
-    """Wraps each env of an in-process vector env, in place."""
-    base: Any = env.unwrapped
-    rows = [wrap_row(row) for row in base.envs]
-    for layer in layers(env):
-        for kind, wrapper in (
-            ("observation", gym.vector.VectorObservationWrapper),
-            ("action", (gym.vector.VectorActionWrapper, VectorFlowPrior)),
-        ):
-            before, after = (getattr(row, f"{kind}_space") for row in (base.envs[0], rows[0]))
-            if isinstance(layer, wrapper) and before != after:
-                refuse_changed_space(kind, layer)
-    makers = [iter(rows).__next__] * len(rows)
-    SyncVectorEnv.__init__(base, makers, base.copy, base.observation_mode, base.autoreset_mode)
+    def add_reward(self, env: VectorEnv, engine: Engine | None) -> VectorEnv:
+        return env if engine is None else GatheredReward(env, engine)
 
-
-def follow(env: VectorEnv, wrap_row: Callable[[Env], Env], batch: Batch | None) -> VectorEnv:
-    """Wraps stand-ins for envs that are out of reach."""
-    if batch is None:
-        return Followed(env, wrap_row, {}, REMEDY)
-    followed = Followed(env, wrap_row, batch.engine.needs, REMEDY)
-    batch.stand_ins = followed.stand_ins
-    return followed
-
-
-def around(env: VectorEnv, batch: Batch | None, flow: Flow | None, seed: int | None) -> VectorEnv:
-    """The batched half of the stack."""
-    if batch is not None:
-        env = VectorReward(env, batch)
-    if flow is not None:
-        env = VectorFlowPrior(env, flow)
-    return env if seed is None else _FirstSeeds(env, int(seed))
+    def add_flow_and_seed(self, env: VectorEnv, flow: Flow | None, seed: int | None) -> VectorEnv:
+        env = env if flow is None else VectorFlowPrior(env, flow)
+        return env if seed is None else _FirstSeeds(env, int(seed))
 
 
 class VectorReward(VectorWrapper):
     """Pays a vector env's learned rewards, with one model call for all the envs that are due."""
 
-    def __init__(self, env: VectorEnv, batch: Batch) -> None:
+    def __init__(self, env: VectorEnv, engine: Engine, source: Source) -> None:
         super().__init__(env)
-        self.engine, self._batch = batch.engine, batch
+        self.engine, self._source = engine, source
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._batch.prepare(self._call_each)
+        self.engine.prepare(self._source)
         # Gymnasium would take "reset_mask" out of the caller's own dict.
         observations, infos = self.env.reset(seed=seed, options=options and dict(options))
-        self._batch.settle(self._take(infos))
-        return observations, infos
+        self._begin(infos)
+        nobody = np.zeros(self.num_envs, bool)
+        return observations, {**infos, **_infos(self.engine.nothing_paid(), nobody)}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        self._batch.prepare(self._call_each)
+        self.engine.prepare(self._source)
         observations, own, terminated, truncated, infos = self.env.step(actions)
-        paid = self._batch.settle(self._take(infos), as_numpy(own))
-        rewards = np.zeros(self.num_envs)
-        rewards[list(paid)] = [reward for reward, _ in paid.values()]
-        entries = {row: info for row, (_, info) in paid.items()}
-        infos = {**infos, **_batched(entries, self.num_envs, self.engine.blank_info())}
+        step, start = self._captured(infos, own)
+        payment = self.engine.step(step)
+        if start is not None:
+            self.engine.begin(start)
+        infos = {**infos, **_infos(payment, step.stepped)}
         if isinstance(infos.get("final_info"), dict):
-            last = {row: info for row, info in entries.items() if "env_return" in info}
-            infos["final_info"] = {**infos["final_info"], **_batched(last, self.num_envs, {})}
-        if hasattr(own, "new_tensor"):
-            rewards = (own if own.is_floating_point() else own.float()).new_tensor(rewards)
+            infos["final_info"] = {**infos["final_info"], **_infos(payment, payment.ended)}
+        is_float_tensor = arrays.is_tensor(own) and own.is_floating_point()
+        rewards = payment.rewards.to(own.dtype) if is_float_tensor else payment.rewards
         return observations, rewards, terminated, truncated, infos
 
     def close(self, **kwargs: Any) -> None:
         try:
             self.env.close(**kwargs)
         finally:
-            self._batch.close()
+            self.engine.close()
 
-    def _call_each(self, name: str, *args: Any) -> Any:
-        return self.env.unwrapped.call(name, *args)  # type: ignore[attr-defined]
+    def __repr__(self) -> str:
+        return f"<VectorReward[{self.engine}], {self.env}>"
 
-    def _take(self, infos: Info) -> Moments:
-        """Takes the moments out of `infos`. An ending step's comes before its reset's."""
-        if self._batch.stand_ins:
-            return infos.pop(MOMENT)
-        moments = []
-        for part in (infos.get("final_info", {}), infos):
-            part.pop(f"_{MOMENT}", None)
-            moments += [pair for pair in enumerate(part.pop(MOMENT, ())) if pair[1]]
-        return moments
+    def _begin(self, infos: Info) -> None:
+        """Tells the engine of the reset that gave `infos`."""
+        raise NotImplementedError
+
+    def _captured(self, infos: Info, env_rewards: Any) -> tuple[Step, Start | None]:
+        """The step that gave `infos`, and the episodes that began in it."""
+        raise NotImplementedError
+
+
+class GatheredReward(VectorReward):
+    """For envs that each put their capture in their info."""
+
+    def __init__(self, env: VectorEnv, engine: Engine) -> None:
+        self._envs = GatheredEnvs(env.unwrapped.call)  # type: ignore[attr-defined]
+        super().__init__(env, engine, self._envs)
+        engine.expect_length(self._envs.run(step_limit))
+
+    def _begin(self, infos: Info) -> None:
+        self.engine.begin(gather_start(_take_captures(infos)))
+        self.engine.set_up(self._envs.run)
+
+    def _captured(self, infos: Info, env_rewards: Any) -> tuple[Step, Start | None]:
+        captures = _take_captures(infos)
+        has_reset = any(capture.is_reset for _, capture in captures)
+        return gather_step(captures, env_rewards), gather_start(captures) if has_reset else None
+
+
+class BatchedReward(VectorReward):
+    """For envs that are captured as one batch."""
+
+    env: Any
+
+    def __init__(self, env: BatchedEnv, engine: Engine) -> None:
+        super().__init__(env, engine, env.source)
+        env.source.reads_success = bool(engine.listeners)
+
+    def _begin(self, infos: Info) -> None:
+        self.engine.begin(self.env.started)
+
+    def _captured(self, infos: Info, env_rewards: Any) -> tuple[Step, Start | None]:
+        return self.env.stepped, self.env.started
 
 
 class _FirstSeeds(VectorWrapper):
@@ -151,27 +173,38 @@ class _Workers(AsyncVectorEnv):
     def __init__(
         self, makers: Sequence[Callable[[], Env]], autoreset_mode: AutoresetMode, timeout: float
     ) -> None:
-        self._crew: workers.Crew | None = None
+        self._supervisor: workers.Supervisor | None = None
+        settings: Any = {"context": workers.START_METHOD, "autoreset_mode": autoreset_mode}
         with workers.starting():
-            super().__init__(makers, context=workers.START_METHOD, autoreset_mode=autoreset_mode)
-        self._crew = workers.Crew(self.processes, self.parent_pipes, timeout)
-        self.parent_pipes = list(self._crew.pipes)
+            try:
+                super().__init__(makers, **settings)
+            except ValueError as error:  # A custom space, such as MiniGrid's, must be pickled.
+                if not isinstance(error.__cause__, gym.error.CustomSpaceError):
+                    raise
+                super().__init__(makers, shared_memory=False, **settings)
+        self._supervisor = workers.Supervisor(self.processes, self.parent_pipes, timeout)
+        self.parent_pipes = list(self._supervisor.pipes)
         # An error that does not pickle never arrives.
         self.error_queue.get = functools.partial(self.error_queue.get, timeout=10)  # type: ignore[method-assign]
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        crew = self._crew or workers.Crew(self.processes, self.parent_pipes, workers.TIMEOUT)
-        crew.stop(0 if terminate else timeout or workers.GRACE)
+        started = self.processes, self.parent_pipes
+        supervisor = self._supervisor or workers.Supervisor(*started, workers.TIMEOUT)
+        supervisor.stop(0 if terminate else timeout or workers.GRACE)
 
 
-def _batched(entries: dict[int, Info], rows: int, blank: Info) -> Info:
-    """Infos in gymnasium's layout: an array for each key, and a mask under "_key"."""
-    infos: Info = {}
-    each = [entries.get(row, {}) for row in range(rows)]
-    for key in dict.fromkeys(itertools.chain(blank, *each)):
-        if key == "step_rewards":
-            infos[key] = np.fromiter([info.get(key, []) for info in each], object, rows)
-        else:
-            infos[key] = np.array([info.get(key, 0.0) for info in each], float)
-        infos[f"_{key}"] = np.array([key in info for info in each])
-    return infos
+def _take_captures(infos: Info) -> Captures:
+    """Takes the captures out of `infos`. An ending step's comes before its reset's."""
+    captures = []
+    for part in (infos.get("final_info", {}), infos):
+        part.pop(f"_{CAPTURE}", None)
+        captures += [pair for pair in enumerate(part.pop(CAPTURE, ())) if pair[1]]
+    return captures
+
+
+def _infos(payment: Payment, rows: np.ndarray) -> Info:
+    """Gymnasium's layout: an array for each key, and under "_key" the envs that have a value."""
+    mask, ended = arrays.like(payment.table, (rows, rows & payment.ended))
+    infos = payment.columns()
+    infos |= {f"_{key}": mask for key in infos}
+    return infos | {"_env_return": ended, "_learned_return": ended}

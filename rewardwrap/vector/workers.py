@@ -33,7 +33,7 @@ def starting() -> Iterator[None]:
         script.update(origin)
 
 
-class Crew:
+class Supervisor:
     """Watches over workers. Its `pipes` replace theirs, and raise if one dies or is stuck."""
 
     def __init__(self, processes: Sequence[Any], pipes: Sequence[Any], timeout: float) -> None:
@@ -70,26 +70,26 @@ class Crew:
 
 
 class _Pipe:
-    def __init__(self, crew: Crew, row: int, pipe: Any) -> None:
-        self._crew, self._row, self._pipe = crew, row, pipe
+    def __init__(self, supervisor: Supervisor, row: int, pipe: Any) -> None:
+        self._supervisor, self._row, self._pipe = supervisor, row, pipe
 
     def send(self, message: Any) -> None:
         try:
             self._pipe.send(message)
         except (OSError, KeyboardInterrupt) as error:
-            self._crew.fail(self._row, error)
+            self._supervisor.fail(self._row, error)
 
     def recv(self) -> Any:
         try:
-            if not self._pipe.poll(self._crew.timeout):
+            if not self._pipe.poll(self._supervisor.timeout):
                 raise TimeoutError(
-                    f"The worker of env {self._row} did not answer in {self._crew.timeout:g} s, so "
-                    "all were stopped. If it renders, try another MUJOCO_GL; if it is only slow, "
-                    "raise timeout=."
+                    f"The worker of env {self._row} did not answer in "
+                    f"{self._supervisor.timeout:g} s, so all were stopped. If it renders, try "
+                    "another MUJOCO_GL; if it is only slow, raise timeout=."
                 )
             return self._pipe.recv()
         except (EOFError, OSError, KeyboardInterrupt) as error:
-            self._crew.fail(self._row, error)
+            self._supervisor.fail(self._row, error)
 
     def poll(self, timeout: float) -> bool:
         return self._pipe.poll(timeout)

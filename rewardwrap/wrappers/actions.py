@@ -1,12 +1,17 @@
 """Wrappers that change what an action is, or how long it lasts."""
 
+import copy
+import math
 from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from rewardwrap import arrays
 from rewardwrap.checks import whole
+from rewardwrap.compat.gymnasium import limit_of, set_limit
+from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 _UNLIMITED = 1e10  # dm_control's bound for an actuator that has none.
@@ -25,7 +30,12 @@ def bounds_of(space: Any) -> np.ndarray | None:
     return np.array([space.low, space.high]) if is_box and is_bounded(space) else None
 
 
-class _Several(Wrapper):
+def no_action(space: Any) -> Any:
+    """Zeros in the form of an action, so that a reset's info has the entries of a step's."""
+    return arrays.take(gym.vector.utils.create_empty_array(space), np.array(0))
+
+
+class SeveralSteps(Wrapper):
     """Runs up to `count` inner steps in one, stopping when the episode ends.
 
     Each inner reward is weighted by the product of the env's own discounts before it
@@ -33,19 +43,38 @@ class _Several(Wrapper):
     steps winning, and `info["sim_steps"]` counts the simulator steps that ran.
     """
 
-    def __init__(self, env: Env, count: int, what: str, **arguments: Any) -> None:
-        super().__init__(env, **arguments)
+    def __init__(self, env: Env, count: int, limit: int | None, what: str, **recorded: Any) -> None:
+        # A spec states the limit in agent steps, but `gym.make` puts its `TimeLimit` in here.
+        timers = [layer for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        inner = [layer.inner_steps for layer in layers(env) if isinstance(layer, SeveralSteps)]
+        if (
+            timers
+            and limit
+            and limit_of(timers[-1]) == math.ceil(limit / math.prod([count, *inner]))
+        ):
+            set_limit(timers[-1], whole("limit", limit))
+        super().__init__(env, **recorded, **({"limit": limit_of(timers[-1])} if timers else {}))
+        self.inner_steps: int = count
         if fps := env.metadata.get("render_fps"):
             self.metadata = {**env.metadata, "render_fps": fps / count}
         if count > 1:
             self.refuse_relabelling(f"{what} sums the rewards of several steps")
 
+    def limit_outside(self, inner: int | None) -> int | None:
+        return inner and math.ceil(inner / self.inner_steps)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return observation, {**info, "sim_steps": np.int64(0)}
+
     def _run(self, actions: Iterable[Any]) -> Step:
-        total, discount, steps = 0.0, 1.0, 0
+        total: Any = 0.0
+        discount, steps = 1.0, 0
         merged: Info = {}
         for action in actions:
             observation, reward, terminated, truncated, info = self.env.step(action)
-            total += discount * float(reward)
+            is_vector = type(reward) is np.ndarray and reward.size > 1
+            total += discount * (reward if is_vector else float(reward))  # type: ignore[operator]
             steps += 1
             if info:
                 discount *= info.get("discount", 1.0)
@@ -55,40 +84,57 @@ class _Several(Wrapper):
                 break
         if "discount" in merged:
             merged["discount"] = discount
-        merged["sim_steps"] = steps
+        merged["sim_steps"] = np.int64(steps)
         return observation, total, terminated, truncated, merged
 
 
-class ActionRepeat(_Several):
-    """Runs each action `repeat` times, or until the episode ends, and sums the rewards."""
+class ActionRepeat(SeveralSteps):
+    """Runs each action `repeat` times, or until the episode ends, and sums the rewards.
 
-    def __init__(self, env: Env, repeat: int) -> None:
-        self.repeat = whole("action_repeat", repeat)
-        super().__init__(env, self.repeat, "action_repeat", repeat=self.repeat)
+    Args:
+        limit: For rebuilding from a spec: the env's own time limit, in its own steps.
+    """
+
+    def __init__(self, env: Env, repeat: int, *, limit: int | None = None) -> None:
+        repeat = whole("action_repeat", repeat)
+        super().__init__(env, repeat, limit, "action_repeat", repeat=repeat)
 
     def step(self, action: Any) -> Step:
-        return self._run([action] * self.repeat)
+        # Some envs rescale their action in place, so each step gets its own.
+        copied = np.ndarray.copy if type(action) is np.ndarray else copy.deepcopy
+        return self._run(map(copied, [action] * self.inner_steps))
 
 
-class ActionChunk(_Several):
+class ActionChunk(SeveralSteps):
     """An action is `steps` of the env's own, end to end in one vector. They run in turn.
 
     Rewards are summed as in `ActionRepeat`. `info["chunk_steps"]` says how many of the actions in
     `info["executed_action"]` ran before the episode ended.
     """
 
-    def __init__(self, env: Env, *, steps: int = 2) -> None:
-        self.steps = steps = whole("steps", steps)
-        super().__init__(env, steps, "a chunk", steps=steps)
+    def __init__(self, env: Env, *, steps: int = 2, limit: int | None = None) -> None:
+        steps = whole("steps", steps)
+        if env.has_wrapper_attr("action_masks"):
+            raise ValueError(
+                "A chunk chooses actions before their masks are known, so it would run some that "
+                'this env\'s action_masks() forbids. Use the "hold" or "ez_greedy" prior instead.'
+            )
+        super().__init__(env, steps, limit, "a chunk", steps=steps)
         self.action_space = _tiled(env.action_space, steps)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info = super().reset(seed=seed, options=options)
+        nothing = no_action(self.action_space)
+        return observation, {**info, "executed_action": nothing, "chunk_steps": np.int64(0)}
 
     def step(self, action: Any) -> Step:
         space: Any = self.action_space
         chunk = np.array(action, space.dtype).reshape(space.shape)
         shape: Any = self.env.action_space.shape
-        waiting = iter(chunk.reshape(self.steps, *shape).copy())
+        waiting = iter(chunk.reshape(self.inner_steps, *shape).copy())
         observation, reward, terminated, truncated, info = self._run(waiting)
-        info.update(executed_action=chunk, chunk_steps=self.steps - len(list(waiting)))
+        ran = np.int64(self.inner_steps - len(list(waiting)))
+        info.update(executed_action=chunk, chunk_steps=ran)
         return observation, reward, terminated, truncated, info
 
 
@@ -111,14 +157,8 @@ class ActionDtype(Wrapper):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        if not isinstance(env.action_space, gym.spaces.Box) or env.action_space.dtype.kind != "f":
-            raise ValueError(
-                f"Only continuous actions can be scaled or cast, got {env.action_space}. "
-                "Pass action_scale=False."
-            )
-        self._inner = env.action_space
-        self._low, self._high = (b.astype(np.float32) for b in (self._inner.low, self._inner.high))
-        self.action_space = gym.spaces.Box(self._low, self._high)
+        self._inner = inner = _continuous(env.action_space)
+        self.action_space = gym.spaces.Box(*(b.astype(np.float32) for b in (inner.low, inner.high)))
 
     def step(self, action: Any) -> Any:
         return self.env.step(self.action(action))
@@ -133,15 +173,38 @@ class ActionScale(ActionDtype):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        if not is_bounded(self._inner):
-            raise ValueError(
-                f"action_scale needs finite bounds, got {self._inner}. Pass action_scale=False."
-            )
-        self._half_range = (self._high - self._low).astype(np.float64) / 2
-        self.action_space = gym.spaces.Box(-1.0, 1.0, self._inner.shape, np.float32)
+        self._scale = Scale(self._inner)
+        self.action_space = self._scale.space
 
     def action(self, action: Any) -> np.ndarray:
-        unit = np.asarray(action, np.float64).reshape(self._inner.shape)
+        return self._scale(np.asarray(action, np.float64).reshape(self._inner.shape))
+
+
+class Scale:
+    """Maps actions in [-1, 1], of one env or of a batch, to those of a bounded box."""
+
+    def __init__(self, inner: Any) -> None:
+        if not is_bounded(_continuous(inner)):
+            raise ValueError(
+                f"action_scale needs finite bounds, got {inner}. Pass action_scale=False."
+            )
+        low, high = inner.low.astype(np.float32), inner.high.astype(np.float32)
+        self._terms = low, (high - low) / 2, inner.low, inner.high
+        self.space = gym.spaces.Box(-1.0, 1.0, inner.shape, np.float32)
+
+    def __call__(self, unit: Any) -> Any:
+        if arrays.is_tensor(unit):
+            start, half_range, low, high = (arrays.floats(unit, term) for term in self._terms)
+            return (start + half_range * (unit + 1)).clamp(low, high)
+        start, half_range, low, high = self._terms
         # Rounding to float32 as DrQ-v2 does keeps whole episodes equal to its own.
-        scaled = (self._low + self._half_range * (unit + 1)).astype(np.float32)
-        return np.minimum(np.maximum(super().action(scaled), self._inner.low), self._inner.high)
+        scaled = (start + half_range * (np.asarray(unit, np.float64) + 1)).astype(np.float32)
+        return np.minimum(np.maximum(scaled.astype(low.dtype), low), high)
+
+
+def _continuous(space: Any) -> Any:
+    if not isinstance(space, gym.spaces.Box) or space.dtype.kind != "f":
+        raise ValueError(
+            f"Only continuous actions can be scaled or cast, got {space}. Pass action_scale=False."
+        )
+    return space

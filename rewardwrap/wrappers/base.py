@@ -1,41 +1,91 @@
 """What every wrapper here has in common."""
 
 import functools
+import sys
 import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
-from rewardwrap.simulators.adapters import Info, Step
+from rewardwrap.compat.gymnasium import limit_of
+from rewardwrap.simulators.adapters import FromDmEnv, Info, Step, layers, reset_needed
 
 __all__ = [
-    "Dice",
     "Env",
     "Info",
     "Step",
     "VectorEnv",
     "VectorWrapper",
     "Wrapper",
-    "plain",
+    "WrapperRng",
     "refuse_goals",
+    "reset_needed",
+    "step_limit",
+    "to_json_types",
 ]
 
 Env = gym.Env[Any, Any]
 if TYPE_CHECKING:
     VectorEnv = gym.vector.VectorEnv[Any, Any, Any]
-    VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
+    _VectorWrapper = gym.vector.VectorWrapper[Any, Any, Any, Any, Any]
 else:  # Their type parameters differ between releases.
-    VectorEnv, VectorWrapper = gym.vector.VectorEnv, gym.vector.VectorWrapper
+    VectorEnv, _VectorWrapper = gym.vector.VectorEnv, gym.vector.VectorWrapper
+
+
+_GYMNASIUM_NAMES = {*dir(gym.Wrapper), "env", "compute_reward"}
 
 
 class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Records its arguments, so that the env rebuilds from its spec and from that spec's JSON."""
+    """Records its arguments, so that the env rebuilds from its spec and from that spec's JSON.
+
+    Attributes:
+        changes_observation: Whether it keeps the observation that it replaced, which is then its
+            `inner_observation`.
+    """
+
+    changes_observation = False
 
     def __init__(self, env: Env, **arguments: Any) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **plain(arguments))
+        recorded = to_json_types(arguments)
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **recorded)
         gym.Wrapper.__init__(self, env)
+
+    @property
+    def spec(self) -> EnvSpec | None:  # type: ignore[override]
+        """Names a public class `rewardwrap:Class`, and gives the limit in this wrapper's steps."""
+        if (spec := super().spec) is None:
+            return None
+        *inner, own = spec.additional_wrappers
+        if getattr(sys.modules["rewardwrap"], own.name, None) is type(self):
+            own = replace(own, entry_point=f"rewardwrap:{own.name}")
+        wrappers, limit = (*inner, own), step_limit(self) or spec.max_episode_steps
+        kwargs = to_json_types(spec.kwargs)
+        return replace(spec, kwargs=kwargs, additional_wrappers=wrappers, max_episode_steps=limit)
+
+    def limit_outside(self, inner: int | None) -> int | None:
+        """The most steps in an episode, given the most that the env inside allows."""
+        return inner
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        if self._would_hide(name):
+            return self.env.get_wrapper_attr(name)
+        return super().get_wrapper_attr(name)
+
+    def set_wrapper_attr(self, name: str, value: Any, *, force: bool = True) -> Any:
+        if self._would_hide(name):
+            return self.env.set_wrapper_attr(name, value, force=force)
+        return super().set_wrapper_attr(name, value, force=force)
+
+    def _would_hide(self, name: str) -> bool:
+        """Whether the env has an attribute of its own with the name of one of this wrapper's."""
+        theirs = (layer for layer in layers(self.env) if not isinstance(layer, Wrapper))
+        is_ours = name not in _GYMNASIUM_NAMES and hasattr(self, name)
+        return is_ours and any(hasattr(layer, name) for layer in theirs)
 
     def refuse_relabelling(self, reason: str) -> None:
         """Hides a goal env's `compute_reward`, with which HER would bypass this wrapper."""
@@ -43,7 +93,16 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             self.compute_reward = functools.partial(refuse_goals, reason)
 
 
-class Dice:
+class VectorWrapper(_VectorWrapper):
+    """Passes on the vector env's own attributes, such as `autoreset_mode` or `device`."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "env" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.env, name)
+
+
+class WrapperRng:
     """A wrapper's own random numbers. They follow from the reset's seed, but not as the task's do.
 
     Args:
@@ -60,12 +119,22 @@ class Dice:
         return self.random
 
 
-def plain(value: Any) -> Any:
+def step_limit(env: Env) -> int | None:
+    """The most steps that an episode of `env` can have, if its wrappers or dm_control say."""
+    if not isinstance(env, gym.Wrapper):
+        return env.step_limit if isinstance(env, FromDmEnv) else None
+    inner = step_limit(env.env)
+    if isinstance(env, gym.wrappers.TimeLimit):
+        return min(limit_of(env), inner or limit_of(env))
+    return env.limit_outside(inner) if isinstance(env, Wrapper) else inner
+
+
+def to_json_types(value: Any) -> Any:
     """Copies `value` with the types it would have after a trip through JSON, where it has them."""
-    if isinstance(value, dict):
-        return {key: plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(part) for part in value]
+    if isinstance(value, Mapping):
+        return {key: to_json_types(part) for key, part in value.items()}
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        return [to_json_types(part) for part in value]
     if isinstance(value, np.generic):
         return value.item()
     return str(value) if isinstance(value, PurePath) else value

@@ -1,141 +1,224 @@
 """Collects, beside one env, exactly what its rewards asked for. Nothing else is rendered."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 
+from rewardwrap import arrays
+from rewardwrap.compat.gymnasium import log_ending
+from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.sources import Fields
 from rewardwrap.media.images import View
-from rewardwrap.wrappers.base import Info
+from rewardwrap.simulators.adapters import layers, reset_needed
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
+from rewardwrap.wrappers.frames import Frames, frames_of
 
-Draw = Callable[[View], np.ndarray]
+CAPTURE = "rewardwrap/capture"
+"""The info key under which a `StepCapture` leaves a worker. The adapter takes it out again."""
+
+SUCCESS_KEYS = ("is_success", "success")
+NOT_FROM_GOALS = "it comes from frames, not from two goals"
 
 
-@dataclass(frozen=True)
-class Needs:
-    """What a reward has to be given. It is plain data, so it can cross to a worker.
+@dataclass(slots=True)
+class StepCapture:
+    """All that was captured from one env at one reset or step.
 
     Attributes:
-        view: The picture it looks at, or None if it needs no frames.
-        every: Steps between model calls.
-        frames: For a clip reward, the frames in a clip. None means a value for every step.
-        window: For a clip reward, the steps that a clip looks back over, or "episode".
-            None means since the last call.
-        first_frame: Whether it needs the frame before its first step.
-        actions: Whether it needs the executed actions.
-        info: Keys of each step's info.
-        reset_info: Keys of the reset's options or, failing that, its info.
-        probe: A test of (the reset's info and options, the step's info) that runs beside the env,
-            so that whole infos need not travel. Its answer is `Sample.passed`. It must pickle.
-        probe_ends: Whether passing the probe terminates the episode.
+        samples: By reward name, as a batch of one.
+        terminated, truncated: A probe can end an episode, so these count, and not the env's.
+        reset_info, seed: At a reset, those of the keys asked for that it gave, and its seed.
     """
 
-    view: View | None = None
-    every: int = 1
-    frames: int | None = None
-    window: int | str | None = None
-    first_frame: bool = False
-    actions: bool = False
-    info: tuple[str, ...] = ()
-    reset_info: tuple[str, ...] = ()
-    probe: Callable[[Info, Info], bool] | None = None
-    probe_ends: bool = False
-
-    def samples(self, step: int) -> bool:
-        """Whether `step` is one of ceil(k * every / frames), for k = 1, 2, ..."""
-        if self.frames is None:
-            return True
-        return step * self.frames // self.every > (step - 1) * self.frames // self.every
-
-
-@dataclass(slots=True)
-class Sample:
-    """One step as one reward sees it. Whatever the reward did not ask for is None or empty."""
-
-    step: int
-    frame: np.ndarray | None = None
-    action: Any = None
-    info: Info = field(default_factory=dict)
-    passed: bool = False
-
-
-@dataclass(slots=True)
-class Moment:
-    """All that was captured at one reset or step, by reward name.
-
-    A probe can end an episode, so the step's end flags are these, not the env's.
-    """
-
-    step: int
-    samples: dict[str, Sample]
+    is_reset: bool
+    samples: dict[str, Fields]
     terminated: bool = False
     truncated: bool = False
+    success: Any = None
+    reset_info: Info = field(default_factory=dict)
     seed: int | None = None
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self  # SB3 deep-copies infos on every step.
 
 
-class Observer:
-    """Follows one env's episodes, and turns each reset and step into a `Moment`."""
+class StepRecorder:
+    """Resets and steps one env, and captures what the active rewards need.
 
-    def __init__(self, needs: dict[str, Needs], draw: Draw) -> None:
-        self._needs, self._draw = needs, draw
-        self._watched: dict[str, Needs] = {}
-        self._reset_info: dict[str, Info] = {}
+    Args:
+        needs: Of all the rewards, active or not.
+        row, num_envs: The env's place in a vector env.
+        frames: What draws the frames, in place of the env's `Frames`.
+
+    Attributes:
+        env: The env that was given, in `Frames` if those were needed and missing.
+    """
+
+    def __init__(
+        self, env: Env, needs: dict[str, Needs], row: int = 0, num_envs: int = 0, frames: Any = None
+    ) -> None:
+        views = [each.view for each in needs.values() if each.view is not None]
+        self.env = Frames(env) if views and not (frames or frames_of(env)) else env
+        self._frames: Any = frames or frames_of(self.env)
+        self._views: set[View] = set()
+        self._reserve(views)
+        changers = [layer for layer in layers(env) if getattr(layer, "changes_observation", False)]
+        self._innermost_changer = changers[-1] if changers else None
+        self._row, self._num_envs = row, num_envs
+        self._keys = [key for each in needs.values() for key in each.reset_info]
+        self._has_probe = any(each.probe for each in needs.values())
+        self._active: dict[str, Needs] = {}
+        self._keeps_action = False
+        self._requested: Collection[str] = ()
+        self._options: Info = {}
         self._start_info: Info = {}
-        self._step = 0
-        self.running = False
+        self._observation: Any = None
+        self.steps, self.running = 0, False
 
-    def watch(self, names: Iterable[str]) -> Moment:
-        """Sets the rewards to capture for. Those that join mid-episode start from this moment."""
-        before, self._watched = self._watched, {name: self._needs[name] for name in names}
-        joining = [name for name in self._watched if name not in before and self.running]
-        return Moment(self._step, {name: self._first(name) for name in joining})
+    def configure(self, needs: dict[str, Needs], joining: Collection[str]) -> StepCapture:
+        self._reserve([each.view for each in needs.values() if each.view is not None])
+        self._active, self._keeps_action = needs, any(each.actions for each in needs.values())
+        names = [name for name in needs if name in joining and self.running]
+        return StepCapture(True, {name: self._first(needs[name]) for name in names})
 
-    def reset(self, info: Info, seed: int | None, options: Info | None) -> Moment:
-        self._step, self.running = 0, True
-        given = {**info, **(options or {})}
-        if any(needs.probe for needs in self._needs.values()):
-            self._start_info = copy.deepcopy(given)
-        self._reset_info = {
-            name: _select(name, needs.reset_info, given, "the reset's options or info")
-            for name, needs in self._needs.items()
-        }
-        return Moment(0, {name: self._first(name) for name in self._watched}, seed=seed)
+    def request_frames(self, masks: dict[str, np.ndarray]) -> None:
+        self._requested = [name for name, mask in masks.items() if mask[self._row]]
 
-    def step(self, action: Any, terminated: bool, truncated: bool, info: Info) -> Moment:
-        self._step += 1
-        passed = {
-            name
-            for name, needs in self._watched.items()
-            if needs.probe and needs.probe(self._start_info, info)
-        }
-        terminated = terminated or any(self._needs[name].probe_ends for name in passed)
+    def reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info, StepCapture]:
+        self._observation, info = self.env.reset(seed=seed, options=options)
+        self.steps, self.running, self._requested = 0, True, ()
+        if self._has_probe:  # An autoreset has no options, so the last that were given still hold.
+            self._options = options or self._options
+            self._start_info = copy.deepcopy({**self._options, **info, **(options or {})})
+        samples = {name: self._first(needs) for name, needs in self._active.items()}
+        capture = StepCapture(True, samples, reset_info=self._reset_info(info, options), seed=seed)
+        return self._observation, info, capture
+
+    def step(self, action: Any, is_cut: bool = False) -> tuple[Any, Any, Info, StepCapture]:
+        """Returns the observation, the reward, the info and the capture, which has the end flags.
+
+        Args:
+            is_cut: Whether a time limit further out is about to truncate the episode.
+        """
+        if not self.running:
+            raise reset_needed()
+        actions = arrays.batch_of_one(action) if self._keeps_action else None  # Envs may edit it.
+        self._observation, reward, terminated, truncated, info = self.env.step(action)
+        if self._keeps_action and "executed_action" in info:
+            actions = arrays.batch_of_one(info["executed_action"])
+        self.steps += 1
+        passed = self._probe(info) if self._has_probe else ()
+        if passed and any(self._active[name].probe_ends for name in passed):
+            if not (terminated or truncated):
+                info = log_ending(self.env, info)
+            terminated = True
+        truncated = truncated or is_cut
         self.running = not (terminated or truncated)
         samples = {}
-        for name, needs in self._watched.items():
-            if needs.samples(self._step) or not self.running:
-                samples[name] = Sample(
-                    self._step,
-                    None if needs.view is None else self._draw(needs.view),
-                    copy.deepcopy(info.get("executed_action", action)) if needs.actions else None,
-                    _select(name, needs.info, info, "the step's info"),
-                    name in passed,
-                )
-        return Moment(self._step, samples, bool(terminated), bool(truncated))
+        for name, needs in self._active.items():
+            if needs.frames is None or needs.is_sampled(self.steps) or not self.running:
+                is_drawn = not needs.on_request or name in self._requested
+                fields = samples[name] = self._fields(needs, needs.view if is_drawn else None)
+                if needs.actions:
+                    fields["actions"] = actions
+                if needs.probe:
+                    fields["passed"] = np.array([name in passed])
+                if needs.info:
+                    fields["info"] = {key: _entry(name, key, info) for key in needs.info}
+        self._requested = ()
+        success = info.get(SUCCESS_KEYS[0], info.get(SUCCESS_KEYS[1]))
+        capture = StepCapture(False, samples, bool(terminated), bool(truncated), success)
+        return self._observation, reward, info, capture
 
-    def _first(self, name: str) -> Sample:
-        needs = self._needs[name]
-        wanted = needs.first_frame or needs.window == "episode"
-        frame = self._draw(needs.view) if wanted and needs.view is not None else None
-        return Sample(self._step, frame, info=self._reset_info[name])
+    def _reserve(self, views: list[View]) -> None:
+        for view in set(views) - self._views:
+            self._frames.reserve(view)
+            self._views.add(view)
+
+    def _probe(self, info: Info) -> list[str]:
+        pairs = self._active.items()
+        return [
+            name for name, needs in pairs if needs.probe and needs.probe(self._start_info, info)
+        ]
+
+    def _first(self, needs: Needs) -> Fields:
+        return self._fields(needs, needs.first_view)
+
+    def _fields(self, needs: Needs, view: View | None) -> Fields:
+        fields = {} if view is None else {"frames": self._frames.frame(view)[None]}
+        if needs.on_request:
+            fields["has_frame"] = np.array([view is not None])
+        if needs.observation:
+            fields["observations"] = arrays.batch_of_one(self._own_observation())
+        if needs.sensor is not None:
+            fields["readings"] = arrays.batch_of_one(needs.sensor(self.env))
+        return fields
+
+    def _own_observation(self) -> Any:
+        changer = self._innermost_changer
+        return self._observation if changer is None else changer.inner_observation
+
+    def _reset_info(self, info: Info, options: Info | None) -> Info:
+        found, observation = {}, self._own_observation()
+        for key in self._keys:
+            if options and key in options:
+                is_split = is_for_each_env(options[key], self._num_envs)
+                found[key] = options[key][self._row] if is_split else options[key]
+            elif key in info or (isinstance(observation, Mapping) and key in observation):
+                found[key] = info[key] if key in info else observation[key]
+        return copy.deepcopy(found)
 
 
-def _select(name: str, keys: tuple[str, ...], info: Info, where: str) -> Info:
-    for key in keys:
-        if key not in info:
-            raise KeyError(f"Reward {name!r} needs {key!r} in {where}, which has {list(info)}.")
-    return {key: copy.deepcopy(info[key]) for key in keys}
+class CaptureToInfo(Wrapper):
+    """Adds each reset's and step's capture to its info, before any autoreset can hide it.
+
+    A vector env calls its other methods by name, in every env. Arguments that may hold a lambda
+    come in gymnasium's `CloudpickleWrapper`.
+    """
+
+    def __init__(self, env: Env, needs: dict[str, Needs], row: int, num_envs: int) -> None:
+        self._recorder = StepRecorder(env, needs, row, num_envs)
+        super().__init__(self._recorder.env, needs=needs, row=row, num_envs=num_envs)
+        self._is_first = row == 0
+        self._reset_info: Info = {}
+
+    def configure_capture(self, needs: Any, joining: Collection[str]) -> StepCapture:
+        return self._recorder.configure(needs.fn, joining)
+
+    def request_frames(self, masks: dict[str, np.ndarray]) -> None:
+        self._recorder.request_frames(masks)
+
+    def run_on_first_env(self, function: Any) -> Any:
+        return function.fn(self.env) if self._is_first else None
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        observation, info, capture = self._recorder.reset(seed, options)
+        self._reset_info = {**info, CAPTURE: capture}
+        return observation, self._reset_info
+
+    def step(self, action: Any) -> Step:
+        self._reset_info.pop(CAPTURE, None)  # SB3's workers send it again with every step.
+        observation, reward, info, capture = self._recorder.step(action)
+        info = {**info, CAPTURE: capture}
+        return observation, reward, capture.terminated, capture.truncated, info
+
+
+def is_for_each_env(value: Any, num_envs: int) -> bool:
+    """Whether a reset option of a vector env is a list of goals, and not one name or one image."""
+    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) in (1, 4)
+    if num_envs and is_list and len(value) != num_envs:
+        raise ValueError(f"A list of goals needs one for each of {num_envs} envs, got {value!r}.")
+    return bool(num_envs) and is_list
+
+
+def missing_entry(name: str, key: str, info: Collection[str]) -> KeyError:
+    return KeyError(f"Reward {name!r} needs {key!r} in the step's info, which has {list(info)}.")
+
+
+def _entry(name: str, key: str, info: Info) -> np.ndarray:
+    if key not in info:
+        raise missing_entry(name, key, info)
+    return arrays.objects([copy.deepcopy(info[key])])

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
+from rewardwrap.arrays import like, to_numpy
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import resize, unstack
-from rewardwrap.vector.stand_ins import as_numpy, like
 from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, Wrapper
 
 
@@ -67,7 +67,7 @@ class Embedded(Wrapper):
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._embed({0: observation})[0], float(reward), terminated, truncated, info
+        return self._embed({0: observation})[0], reward, terminated, truncated, info
 
 
 class VectorEmbedded(VectorWrapper):
@@ -90,11 +90,11 @@ class VectorEmbedded(VectorWrapper):
         if len(ended := np.flatnonzero(infos.get("_final_obs", ()))):
             finals = np.full(self.num_envs, None)
             embedded = self._embed(
-                {row: as_numpy(infos["final_obs"][row]) for row in ended.tolist()}
+                {row: to_numpy(infos["final_obs"][row]) for row in ended.tolist()}
             )
             finals[ended] = np.fromiter(embedded, object)
             infos = {**infos, "final_obs": finals}
         return self._all(observations), rewards, terminated, truncated, infos
 
     def _all(self, observations: Any) -> Any:
-        return like(observations, self._embed(dict(enumerate(as_numpy(observations)))))
+        return like(observations, self._embed(dict(enumerate(to_numpy(observations)))))

@@ -1,6 +1,5 @@
 """Wrappers that decide how an episode starts and when it ends."""
 
-import dataclasses
 import sys
 import warnings
 from typing import Any
@@ -8,7 +7,10 @@ from typing import Any
 import gymnasium as gym
 
 from rewardwrap.checks import whole
+from rewardwrap.compat import dm_control
+from rewardwrap.compat.gymnasium import elapsed_steps, log_ending, set_limit
 from rewardwrap.simulators.adapters import FromDmEnv, layers
+from rewardwrap.wrappers.actions import SeveralSteps
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 
@@ -25,42 +27,61 @@ class EpisodeLength(Wrapper):
     """
 
     def __init__(self, env: Env, length: int) -> None:
-        self.length = whole("episode_length", length)
-        super().__init__(env, length=self.length)
+        self._length = whole("episode_length", length)
+        super().__init__(env, length=self._length)
         self._steps = 0
         self._warned = False
-        for layer in layers(env):
-            if isinstance(layer, gym.wrappers.TimeLimit):
-                layer._max_episode_steps = sys.maxsize
-            elif isinstance(layer, EpisodeLength):
-                layer.length = sys.maxsize
-            elif isinstance(layer, FromDmEnv):
-                layer.lift_time_limit()
-            elif is_metaworld(layer):
-                layer.max_path_length = sys.maxsize
+        self._timers: list[tuple[Any, int]] | None = None
 
-    @property
-    def spec(self) -> Any:  # type: ignore[override]
-        spec = super().spec
-        return spec and dataclasses.replace(spec, max_episode_steps=self.length)
+    def limit_outside(self, inner: int | None) -> int:
+        return self._length
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._steps = 0
+        self._lift_limits()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
-        if self._steps >= self.length:
-            truncated = True
-        elif truncated and not terminated and not self._warned:
+        if self._timers is None:  # The env was wrapped in the middle of an episode.
+            self._lift_limits()
+        if self._steps >= self._length:
+            return self._last_step(action)
+        step = self.env.step(action)
+        if step[3] and not step[2] and not self._warned:
             self._warned = True
             warnings.warn(
-                f"episode_length={self.length} cannot lengthen this episode: the env cut it at "
+                f"episode_length={self._length} cannot lengthen this episode: the env cut it at "
                 f"step {self._steps} by a rule in its own code. Raise that limit when making it.",
                 stacklevel=2,
             )
-        return observation, float(reward), terminated, truncated, info
+        return step
+
+    def _last_step(self, action: Any) -> Step:
+        """Takes the last step so that the wrappers inside, such as a monitor, see it end."""
+        for timer, inner_steps in self._timers or ():
+            if elapsed_steps(timer) == inner_steps * (self._steps - 1):
+                set_limit(timer, inner_steps * self._steps)
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if not (terminated or truncated):
+            info = log_ending(self.env, info)
+        return observation, reward, terminated, True, info
+
+    def _lift_limits(self) -> None:
+        """Also notes each `TimeLimit` inside, with how many of its steps make one agent step."""
+        self._timers, inner_steps = [], 1
+        for layer in layers(self.env):
+            if isinstance(layer, gym.wrappers.TimeLimit):
+                set_limit(layer, sys.maxsize)
+                self._timers.append((layer, inner_steps))
+            elif isinstance(layer, SeveralSteps):
+                inner_steps *= layer.inner_steps
+            elif isinstance(layer, EpisodeLength):
+                layer._length = sys.maxsize
+            elif isinstance(layer, FromDmEnv):
+                dm_control.lift_time_limit(layers(layer.env))
+            elif is_metaworld(layer):
+                layer.max_path_length = sys.maxsize
 
 
 class FirstSeed(Wrapper):
@@ -78,10 +99,14 @@ class FirstSeed(Wrapper):
 class MetaWorldSeed(Wrapper):
     """Makes Meta-World heed `reset(seed=)`, and keeps it off NumPy's global generator."""
 
-    def __init__(self, env: Env) -> None:
-        super().__init__(env)
-        vars(env.unwrapped)["seeded_rand_vec"] = True
-
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        vars(self.unwrapped)["seeded_rand_vec"] = True
         gym.Env.reset(self.unwrapped, seed=seed)  # Its own wrappers draw the task before it resets.
         return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Step:
+        step = self.env.step(action)
+        if vars(self.unwrapped).get("max_path_length") == sys.maxsize:
+            # Meta-World's ids record their own statistics, and a second recorder refuses to follow.
+            step[4].pop("episode", None)
+        return step

@@ -2,20 +2,22 @@
 
 import contextlib
 import copy
+import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
+from rewardwrap.arrays import to_numpy
 from rewardwrap.checks import SizeLike, choice, flag, frame_size
 from rewardwrap.context import ContextLike
 from rewardwrap.context.look import Look
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.simulators.rigs import QUALITIES, Camera, rig_of
-from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
 
@@ -30,12 +32,40 @@ def pick(observation: Any, frames_from: FramesFrom) -> Any:
         try:
             observation = observation[key]
         except (KeyError, IndexError, TypeError):
-            found = list(observation) if isinstance(observation, dict) else "no keys"
+            found = list(observation) if isinstance(observation, Mapping) else "no keys"
             raise ValueError(
                 f"frames_from names {key!r}, but the observation has {found}. "
                 "If the observation is itself the image, pass frames_from=[]."
             ) from None
     return observation
+
+
+def side_by_side(view: View) -> list[View]:
+    """The part of a view that each of its cameras draws. They share its width."""
+    if not isinstance(view.camera, tuple):
+        return [view]
+    count, (height, width) = len(view.camera), view.size or (0, 0)
+    sizes = [view.size and (height, (width + index) // count) for index in range(count)]
+    return [view._replace(size=size, camera=view.camera[i]) for i, size in enumerate(sizes)]
+
+
+def refuse_render_mode(mode: str | None) -> None:
+    if mode != "rgb_array":
+        raise ValueError(
+            f"This env cannot give frames: its render_mode is {mode!r}. Make it with "
+            'render_mode="rgb_array", or name an image in its observation with frames_from=.'
+        )
+
+
+def warn_of_black_frames() -> None:
+    hint = "Check its camera, and for MuJoCo try another MUJOCO_GL."
+    if os.environ.get("SDL_VIDEODRIVER") == "dummy":
+        hint = 'SDL_VIDEODRIVER is "dummy", under which some envs draw nothing. Try "offscreen".'
+    warnings.warn(
+        "The env's frames are entirely black, so rewards and pixels made from them mean nothing. "
+        + hint,
+        stacklevel=3,
+    )
 
 
 class Frames(Wrapper):
@@ -47,6 +77,8 @@ class Frames(Wrapper):
         quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
         context: Visual changes, for `render()` and for the views that see them.
     """
+
+    changes_observation = True
 
     def __init__(
         self,
@@ -60,7 +92,8 @@ class Frames(Wrapper):
         super().__init__(
             env, frames_from=frames_from, camera=camera, quality=quality, context=context
         )
-        if (inner := frames_of(env)) and inner.look:
+        inner = frames_of(env)
+        if inner and inner.look:
             raise ValueError(
                 "This env has a context already, which could not be taken out of new frames. Give "
                 "context= in the same call as pixels=, camera=, quality= or frames_from=."
@@ -68,26 +101,22 @@ class Frames(Wrapper):
         self.frames_from, self._camera = frames_from, camera
         self._quality = choice("quality", quality, QUALITIES)
         self._rig = None
-        self._observation: Any = None
+        self.inner_observation: Any = None
         self._drawn: dict[View, np.ndarray] = {}
         self._shaped: dict[View, np.ndarray] = {}
+        self._rendered: np.ndarray | None = None
         self._black = 0
         if frames_from is None:
-            if env.render_mode != "rgb_array":
-                raise ValueError(
-                    f"This env cannot give frames: its render_mode is {env.render_mode!r}. Make it "
-                    'with render_mode="rgb_array", or name an image in its observation with '
-                    "frames_from=."
-                )
+            refuse_render_mode(env.render_mode)
             self.metadata = {**env.metadata, "render_modes": ["rgb_array"]}
             self._rig = rig_of(env.unwrapped)
         elif not callable(frames_from):
             as_frame(pick(copy.deepcopy(env.observation_space).sample(), frames_from))
-        if self._rig and quality == "exact":
-            self._quality = self._rig.quality  # Wrappers further in may have lowered it.
+        if inner and quality == "exact":
+            self._quality = inner._quality
         self._check_camera(camera)
         self.look: Look | None = None if context is None else Look(context, self._rig)
-        self._dice = Dice("context")
+        self._rng = WrapperRng("context")
         self._shows_context, self._has_begun = True, False
         if self._rig:
             self._rig.reserve((0, 0), camera, self._quality)
@@ -98,12 +127,15 @@ class Frames(Wrapper):
 
     def reserve(self, view: View) -> None:
         """Announces a view that will be asked for, and fails now if it cannot be given."""
-        self._check_camera(view.camera)
-        if self._rig:
-            self._rig.reserve(view.size or self._rig.aim[0], view.camera, self._quality)
+        for part in side_by_side(view):
+            self._check_camera(part.camera)
+            if self._rig:
+                self._rig.reserve(part.size or self._rig.aim[0], part.camera, self._quality)
 
     def frame(self, view: View) -> np.ndarray:
         """The current picture, uint8 (H, W, 3). It is shared, so do not write to it."""
+        if isinstance(view.camera, tuple):
+            return np.hstack([self.frame(part) for part in side_by_side(view)])
         camera = self._camera if view.camera is None else view.camera
         look = self._shown_look() if view.sees_context else None
         shaped = View(view.size, camera, view.crop, look is not None)
@@ -118,20 +150,20 @@ class Frames(Wrapper):
         return self._shaped[shaped]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._observation, info = self.env.reset(seed=seed, options=options)
-        self._drawn, self._shaped, self._has_begun = {}, {}, True
+        self.inner_observation, info = self.env.reset(seed=seed, options=options)
+        self._drawn, self._shaped, self._rendered, self._has_begun = {}, {}, None, True
         if self.look:
-            self.look.reset(self._dice.reset(seed))
+            self.look.reset(self._rng.reset(seed))
         if self._rig:
             self._rig.ready()  # Gymnasium places its free camera by the pose it first sees.
-        return self.observation(self._observation), info
+        return self.observation(self.inner_observation), info
 
     def step(self, action: Any) -> Step:
-        self._observation, reward, terminated, truncated, info = self.env.step(action)
-        self._drawn, self._shaped = {}, {}
+        self.inner_observation, reward, terminated, truncated, info = self.env.step(action)
+        self._drawn, self._shaped, self._rendered = {}, {}, None
         if self.look:
             self.look.step()
-        return self.observation(self._observation), float(reward), terminated, truncated, info
+        return self.observation(self.inner_observation), reward, terminated, truncated, info
 
     def observation(self, observation: Any) -> Any:
         return observation
@@ -139,8 +171,10 @@ class Frames(Wrapper):
     def render(self) -> Any:
         look = self._shown_look()
         image = self._render(View(None, self._camera, sees_context=look is not None))
-        is_frame = image is not None and self.render_mode == "rgb_array"
-        return look.retouch(as_frame(image)) if look and is_frame else image
+        if image is None or self.render_mode != "rgb_array":
+            return image
+        image = copy.copy(image)  # The caller may draw on it.
+        return look.retouch(as_frame(image)) if look else image
 
     def close(self) -> None:
         if self._rig:
@@ -159,7 +193,11 @@ class Frames(Wrapper):
 
     def _render(self, view: View) -> Any:
         if self._rig is None:
-            return self.env.render()
+            # Drawing advances some envs' random effects, so a recorder must not draw again.
+            image = self.env.render() if self._rendered is None else self._rendered
+            if isinstance(image, np.ndarray) and image is not self._rendered:
+                image = self._rendered = image.copy()  # Renderers may reuse their buffer.
+            return image
         look = self.look if view.sees_context else None
         editing = self._rig.editing(look.stage) if look else contextlib.nullcontext()
         with self._rig.aimed(view.size, view.camera), editing:
@@ -167,17 +205,17 @@ class Frames(Wrapper):
 
     def _draw(self, view: View) -> np.ndarray:
         source = self.frames_from
-        image = self._render(view) if source is None else pick(self._observation, source)
-        if hasattr(image, "cpu"):  # A tensor, perhaps on a GPU.
-            image = image.cpu()
-        frame = np.array(as_frame(image), order="C")  # Renderers may reuse their buffer.
+        image = self._render(view) if source is None else pick(self.inner_observation, source)
+        if image is None:
+            raise ValueError(
+                'render() returned None. Make the env with render_mode="rgb_array", or name an '
+                "image in its observation with frames_from=."
+            )
+        frame = as_frame(to_numpy(image))
+        frame = np.ascontiguousarray(frame) if image is self._rendered else frame.copy()
         self._black = 0 if frame[0, 0, 0] or frame.any() else self._black + 1
         if self._black == _BLACK_FRAMES:
-            warnings.warn(
-                "The env's frames are entirely black, so rewards and pixels made from them mean "
-                "nothing. Check its camera, and for MuJoCo try another MUJOCO_GL.",
-                stacklevel=2,
-            )
+            warn_of_black_frames()
         return frame
 
 

@@ -8,19 +8,27 @@ import numpy as np
 
 from rewardwrap.checks import choice, finite, flag, fraction, whole
 from rewardwrap.simulators.specs import fit_space
-from rewardwrap.wrappers.actions import is_bounded
-from rewardwrap.wrappers.base import Dice, Env, Info, Step, Wrapper
+from rewardwrap.wrappers.actions import is_bounded, no_action
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 from rewardwrap.wrappers.observations import appended, appended_space
+
+_DRAWS = 1000  # If the masks forbid this many random actions in a row, the agent's own is held.
 
 
 class _Holding(Wrapper):
-    """Runs the action that `_choose` gives for as long as it says, or until the next reset."""
+    """Runs the action that `_choose` gives for as long as it says, or until the next reset.
+
+    If the env has `action_masks`, a held action is let go as soon as they forbid it.
+    """
+
+    changes_observation = True
 
     def __init__(self, env: Env, longest: int, observe: bool) -> None:
         super().__init__(env)
         self._longest, self._observe = longest, flag("observe", observe)
         self._held: Any = None
         self._left = 0
+        self._is_masked = env.has_wrapper_attr("action_masks")
         if observe:
             flat: Any = gym.spaces.flatten_space(env.action_space)
             self._idle = np.zeros(flat.shape[0] + 1)
@@ -34,7 +42,8 @@ class _Holding(Wrapper):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._left = 0
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._observation(observation), info
+        nothing = no_action(self.action_space)
+        return self._observation(observation), {**info, "executed_action": nothing}
 
     def step(self, action: Any) -> Step:
         if not self._left:
@@ -42,13 +51,25 @@ class _Holding(Wrapper):
             self._held = fit_space(self.action_space, action)
         self._left -= 1
         observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(self._held))
+        if self._left and not self._allows(self._held):
+            self._left = 0
         info = {**info, "executed_action": copy.deepcopy(self._held)}
-        return self._observation(observation), float(reward), terminated, truncated, info
+        return self._observation(observation), reward, terminated, truncated, info
 
     def _choose(self, action: Any) -> tuple[Any, int]:
         raise NotImplementedError
 
+    def _allows(self, action: Any) -> bool:
+        """Masks have sb3-contrib's layout: a flag for each choice of each part of the action."""
+        if not self._is_masked:
+            return True
+        space, masks = self.action_space, np.ravel(self.env.get_wrapper_attr("action_masks")())
+        if isinstance(space, gym.spaces.MultiBinary):
+            space = gym.spaces.MultiDiscrete(np.full(space.shape, 2))
+        return bool(masks[np.flatnonzero(gym.spaces.flatten(space, action))].all())  # type: ignore[arg-type]
+
     def _observation(self, observation: Any) -> Any:
+        self.inner_observation = observation
         if not self._observe:
             return observation
         state = self._idle
@@ -104,7 +125,7 @@ class EzGreedy(_Holding):
         self._epsilon = fraction("epsilon", epsilon) * flag("training", training)
         if finite("mu", mu) <= 1:
             raise ValueError(f"mu must be above 1, got {mu!r}. The published value is 2.")
-        self._mu, self._dice = mu, Dice("ez_greedy")
+        self._mu, self._rng = mu, WrapperRng("ez_greedy")
         self._is_random = choice("action", action, ("random", "own")) == "random"
         self.explored_space = copy.deepcopy(env.action_space)
         self.explored_space.seed()
@@ -114,18 +135,22 @@ class EzGreedy(_Holding):
             )
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self.explored_space.seed(int(self._dice.reset(seed).integers(2**63)))
-        return super().reset(seed=seed, options=options)
+        self.explored_space.seed(int(self._rng.reset(seed).integers(2**63)))
+        observation, info = super().reset(seed=seed, options=options)
+        return observation, {**info, "off_policy": np.False_}
 
     def step(self, action: Any) -> Step:
         self._replaced = self._left > 0
         observation, reward, terminated, truncated, info = super().step(action)
-        info["off_policy"] = self._replaced and not self._observe
+        info["off_policy"] = np.bool_(self._replaced and not self._observe)
         return observation, reward, terminated, truncated, info
 
     def _choose(self, action: Any) -> tuple[Any, int]:
-        if self._dice.random.random() >= self._epsilon:
+        if self._rng.random.random() >= self._epsilon:
             return action, 1
-        self._replaced = self._is_random
-        steps = min(int(self._dice.random.zipf(self._mu)), self._longest)
-        return self.explored_space.sample() if self._is_random else action, steps
+        steps = min(int(self._rng.random.zipf(self._mu)), self._longest)
+        for _ in range(_DRAWS if self._is_random else 0):
+            if self._allows(drawn := self.explored_space.sample()):
+                self._replaced = True
+                return drawn, steps
+        return action, steps

@@ -8,8 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
+from rewardwrap import arrays
 from rewardwrap.checks import choice, whole
-from rewardwrap.media.images import channels_last, to_lab
+from rewardwrap.media.color import to_lab
+from rewardwrap.media.images import channels_last
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 _APPENDED = "action_state"
@@ -24,12 +26,17 @@ def map_leaves(function: Callable[..., Any], space: Any, *values: Any) -> Any:
     return function(space, *values)
 
 
-def leaves(observation: Any, path: str = "") -> dict[str, np.ndarray]:
+def leaves(observation: Any) -> dict[str, np.ndarray]:
     """Copies of an observation's arrays, by nested keys joined with "/". A bare array's is ""."""
+    return {key: np.array(value) for key, value in by_path(observation).items()}
+
+
+def by_path(observation: Any, path: str = "") -> dict[str, Any]:
+    """`leaves` without the copies."""
     if not isinstance(observation, dict | tuple):
-        return {path[1:]: np.array(observation)}
+        return {path[1:]: observation}
     parts = observation.items() if isinstance(observation, dict) else enumerate(observation)
-    return {k: v for key, part in parts for k, v in leaves(part, f"{path}/{key}").items()}
+    return {k: v for key, part in parts for k, v in by_path(part, f"{path}/{key}").items()}
 
 
 def has_images(space: Any) -> bool:
@@ -54,11 +61,15 @@ def appended_space(space: Any, low: np.ndarray, high: np.ndarray) -> spaces.Spac
 
 
 def appended(space: Any, observation: Any, numbers: np.ndarray) -> Any:
-    """A vector gets `numbers` at its end. Anything else gets them as an entry of a dict."""
+    """A vector gets `numbers` at its end. Anything else gets them as an entry of a dict.
+
+    Both may have a leading axis of envs.
+    """
     if _is_vector(space):
-        return np.concatenate([observation, numbers], dtype=space.dtype)
+        added = arrays.like(observation, numbers.astype(space.dtype))
+        return arrays.concatenate([observation, added], -1)
     parts = observation if isinstance(space, spaces.Dict) else {"observation": observation}
-    return {**parts, _APPENDED: numbers.astype(np.float32)}
+    return {**parts, _APPENDED: arrays.like(observation, numbers.astype(np.float32))}
 
 
 def _is_vector(space: Any) -> bool:
@@ -77,9 +88,30 @@ def _is_image(space: Any) -> bool:
     return is_box and (len(space.shape) == 3 or (len(space.shape) == 4 and space.shape[0] == 1))
 
 
+def _has_channels_last(shape: tuple[int, ...]) -> bool:
+    """Two equal sides are the picture's. Failing that, the channels are the shortest axis."""
+    first, middle, last = shape[-3:]
+    if first == middle != last or first != middle == last:
+        return first == middle
+    return channels_last(shape[-3:]) or last < min(first, middle)
+
+
 def _channels_first(image: np.ndarray) -> np.ndarray:
     image = image.reshape(image.shape[-3:])
-    return image.transpose(2, 0, 1) if channels_last(image.shape) else image
+    return image.transpose(2, 0, 1) if _has_channels_last(image.shape) else image
+
+
+def as_layers(space: Any, batch: Any) -> Any:
+    """One leaf of N observations with the axis that a stack grows along in second place."""
+    if not _is_image(space):
+        return batch[:, None]
+    images = batch.reshape(len(batch), *space.shape[-3:])
+    is_last = _has_channels_last(space.shape)
+    return arrays.namespace(images).moveaxis(images, 3, 1) if is_last else images
+
+
+def stacked_space(space: Any, frames: int) -> spaces.Space[Any]:
+    return _as_space(map_leaves(lambda leaf: _History(leaf, frames, zeros=False).space, space))
 
 
 class _History:
@@ -91,7 +123,7 @@ class _History:
         self._zeros, self._length, self._newest = zeros, length, 0
         is_image = _is_image(space)
         shape = _channels_first(space.low).shape if is_image else space.shape
-        self._turns = is_image and (space.shape != shape or channels_last(shape))
+        self._turns = is_image and (space.shape != shape or _has_channels_last(shape))
         rows, *rest = shape if is_image else (1, *shape)  # What one value takes up.
         self._ring = np.zeros((length * rows, *rest), space.dtype)
         ends = range(rows, len(self._ring) + 1, rows)
@@ -132,6 +164,8 @@ class FrameStack(Wrapper):
         padding: What comes before the episode: its "first" observation, or "zeros".
     """
 
+    changes_observation = True
+
     def __init__(self, env: Env, frames: int, *, padding: str = "first") -> None:
         frames = whole("frame_stack", frames)
         super().__init__(env, frames=frames, padding=padding)
@@ -143,12 +177,12 @@ class FrameStack(Wrapper):
         self._push = self._histories.push if is_leaf else partial(self._each, _History.push)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return self._each(_History.start, observation), info
+        self.inner_observation, info = self.env.reset(seed=seed, options=options)
+        return self._each(_History.start, self.inner_observation), info
 
     def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._push(observation), float(reward), terminated, truncated, info
+        self.inner_observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._push(self.inner_observation), reward, terminated, truncated, info
 
     def _each(self, method: Callable[..., Any], *values: Any) -> Any:
         return map_leaves(lambda _, *leaf: method(*leaf), self._inner, self._histories, *values)
@@ -157,39 +191,49 @@ class FrameStack(Wrapper):
 class Lab(Wrapper):
     """Each uint8 RGB image in the observation becomes float32 Lab in [-1, 1], channels first."""
 
+    changes_observation = True
+
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.observation_space = _as_space(map_leaves(self._leaf_space, env.observation_space))
-        if self.observation_space == env.observation_space:
-            raise ValueError(
-                f"lab needs a uint8 RGB image in the observation, got {env.observation_space}. "
-                "Add pixels=84."
-            )
+        self.observation_space = lab_space(env.observation_space)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return map_leaves(self._leaf, self.env.observation_space, observation), info
+        self.inner_observation, info = self.env.reset(seed=seed, options=options)
+        return self._observation(), info
 
     def step(self, action: Any) -> Any:
-        observation, *rest = self.env.step(action)
-        return map_leaves(self._leaf, self.env.observation_space, observation), *rest
+        self.inner_observation, *rest = self.env.step(action)
+        return self._observation(), *rest
 
-    @staticmethod
-    def _is_rgb(space: Any) -> bool:
+    def _observation(self) -> Any:
+        def convert(space: Any, value: Any) -> Any:
+            return lab_leaf(space, np.asarray(value)[None])[0] if _is_rgb(space) else value
+
+        return map_leaves(convert, self.env.observation_space, self.inner_observation)
+
+
+def lab_space(space: Any) -> spaces.Space[Any]:
+    def convert(leaf: Any) -> Any:
+        is_rgb = _is_rgb(leaf)
         return (
-            _is_image(space)
-            and space.dtype == np.uint8
-            and len(_channels_first(space.low)) % 3 == 0
+            spaces.Box(-1.0, 1.0, _channels_first(leaf.low).shape, np.float32) if is_rgb else leaf
         )
 
-    def _leaf_space(self, space: Any) -> Any:
-        if not self._is_rgb(space):
-            return space
-        return spaces.Box(-1.0, 1.0, _channels_first(space.low).shape, np.float32)
+    if (converted := _as_space(map_leaves(convert, space))) == space:
+        raise ValueError(
+            f"lab needs a uint8 RGB image in the observation, got {space}. Add pixels=84."
+        )
+    return converted
 
-    def _leaf(self, space: Any, value: Any) -> Any:
-        if not self._is_rgb(space):
-            return value
-        image = _channels_first(np.asarray(value))
-        frames = image.reshape(-1, 3, *image.shape[1:])  # It may be a stack already.
-        return np.moveaxis(to_lab(np.moveaxis(frames, 1, -1)), -1, 1).reshape(image.shape).copy()
+
+def lab_leaf(space: Any, batch: Any) -> Any:
+    """One leaf of N observations, in Lab if it is an RGB image or a stack of them."""
+    if not _is_rgb(space):
+        return batch
+    images, moveaxis = as_layers(space, batch), arrays.namespace(batch).moveaxis
+    frames = moveaxis(images.reshape(-1, 3, *images.shape[2:]), 1, -1)
+    return moveaxis(to_lab(frames), -1, 1).flatten().reshape(images.shape)
+
+
+def _is_rgb(space: Any) -> bool:
+    return _is_image(space) and space.dtype == np.uint8 and len(_channels_first(space.low)) % 3 == 0

@@ -1,13 +1,55 @@
 """The reward engine around one gymnasium env."""
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
+from rewardwrap import arrays
+from rewardwrap.compat.gymnasium import OuterLimit
+from rewardwrap.compat.sb3 import refuse_lumped_replay
+from rewardwrap.engine import sources
 from rewardwrap.engine.engine import Engine
-from rewardwrap.rewards import RewardLike, sharing
-from rewardwrap.simulators.adapters import reset_needed
-from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
-from rewardwrap.wrappers.capture import Moment
-from rewardwrap.wrappers.reporting import NOT_FROM_GOALS, observed
+from rewardwrap.engine.needs import Needs
+from rewardwrap.rewards import RewardLike
+from rewardwrap.rewards.sharing import open_engine
+from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, step_limit
+from rewardwrap.wrappers.capture import NOT_FROM_GOALS, StepCapture, StepRecorder
+
+_ROW = np.zeros(1, int)
+_FLAGS = {False: np.array([False]), True: np.array([True])}
+
+
+class SingleEnv:
+    """Steps one env through an engine, as a batch of one. It is that engine's `Source`."""
+
+    def __init__(self, env: Env, engine: Engine, frames: Any = None) -> None:
+        self.engine, self.recorder = engine, StepRecorder(env, engine.needs, frames=frames)
+        self.request_frames = self.recorder.request_frames
+
+    def configure(self, needs: dict[str, Needs], joining: Collection[str]) -> sources.Start:
+        return _start(self.recorder.configure(needs, joining))
+
+    def reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info]:
+        self.engine.prepare(self)
+        observation, info, capture = self.recorder.reset(seed, options)
+        self.engine.begin(_start(capture))
+        return observation, {**info, **self.engine.nothing_paid().info(0)}
+
+    def step(self, action: Any, is_cut: bool = False) -> Step:
+        self.engine.prepare(self)
+        observation, env_reward, info, capture = self.recorder.step(action, is_cut)
+        terminated, truncated = capture.terminated, capture.truncated
+        step = sources.Step(
+            _FLAGS[True],
+            _FLAGS[terminated],
+            _FLAGS[truncated],
+            np.array([float(env_reward)]),
+            {name: (_ROW, fields) for name, fields in capture.samples.items()},
+            None if capture.success is None else np.array([capture.success]),
+        )
+        payment = self.engine.step(step)
+        return observation, payment.rewards.item(), terminated, truncated, info | payment.info(0)
 
 
 class LearnedReward(Wrapper):
@@ -30,36 +72,43 @@ class LearnedReward(Wrapper):
         training: bool = True,
         share: str | None = None,
     ) -> None:
-        settings: dict[str, Any] = {"env_weight": env_weight, "lag": lag, "training": training}
-        self.engine = Engine(sharing.acquire(self, reward, share), **settings)
+        payment: dict[str, Any] = {"env_weight": env_weight, "lag": lag, "training": training}
+        self.engine = open_engine(reward, 1, share, **payment)
         try:
-            env, self._observer = observed(env, self.engine.needs)
+            self._single = SingleEnv(env, self.engine)
         except BaseException:
-            sharing.release(self)
+            self.engine.close()
             raise
-        super().__init__(env, reward=reward, share=share, **settings)
+        super().__init__(self._single.recorder.env, reward=reward, share=share, **payment)
+        self.engine.expect_length(step_limit(self.env))
+        self._outer_limit: OuterLimit | None = None
         if training:
             self.refuse_relabelling(NOT_FROM_GOALS)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self.engine.prepare(self._watch)
-        observation, info = self.env.reset(seed=seed, options=options)
-        self.engine.begin(0, self._observer.reset(info, seed, options))
-        return observation, info
+        self._outer_limit = OuterLimit.of_caller()
+        started = self._single.reset(seed, options)
+        self.engine.set_up(lambda function: function(self.env))
+        return started
 
     def step(self, action: Any) -> Step:
-        if not self._observer.running:
-            raise reset_needed()
-        self.engine.prepare(self._watch)
-        observation, env_reward, terminated, truncated, info = self.env.step(action)
-        moment = self._observer.step(action, terminated, truncated, info)
-        reward, paid = self.engine.step({0: moment}, {0: float(env_reward)})[0]
-        return observation, reward, moment.terminated, moment.truncated, {**info, **paid}
+        steps, limit = self._single.recorder.steps, self._outer_limit
+        if not steps and self.engine.pays_late and not self.engine.is_relabelled:
+            refuse_lumped_replay()
+        return self._single.step(action, limit is not None and limit.cuts_after(steps))
 
     def close(self) -> None:
         self.engine.close()
-        sharing.release(self)
         self.env.close()
 
-    def _watch(self, names: list[str]) -> list[Moment]:
-        return [self._observer.watch(names)]
+    def __str__(self) -> str:
+        return f"<LearnedReward[{self.engine}]{self.env}>"
+
+
+def _start(capture: StepCapture) -> sources.Start:
+    return sources.Start(
+        _ROW,
+        {name: (_ROW, fields) for name, fields in capture.samples.items()},
+        {key: (_ROW, arrays.objects([value])) for key, value in capture.reset_info.items()},
+        {} if capture.seed is None else {0: capture.seed},
+    )

@@ -70,7 +70,7 @@ def test_train_reports_and_writes_its_results(tmp_path, demo, capsys, id):
     assert len(list(iter_frames(tmp_path / "run-2" / "result.mp4"))) == 9
     env = rw.make(id, reward=demo)
     rw.load(env, tmp_path / "run-2" / "reward")
-    assert rw.terms(env)[0].steps >= 520
+    assert rw.terms(env)[0].schedule.steps >= 520
 
 
 @pytest.mark.parametrize(

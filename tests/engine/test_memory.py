@@ -9,7 +9,7 @@ import pytest
 from fakes import Counter
 
 import rewardwrap as rw
-from rewardwrap.engine import engine
+from rewardwrap.engine import inputs
 from rewardwrap.rewards import PerClip, PerFrame
 
 slow = pytest.mark.slow
@@ -40,10 +40,10 @@ def test_memory_is_flat(steps, length):
     envs = rw.make_vec(lambda: forgetful(length), 4, **options)
     envs.reset()
     blocks = []
-    for count in (2000, steps):
+    for count in (12_000, steps):  # NumPy's own caches fill during the first.
         assert run(envs, count) > count
         for reward in rw.terms(envs):
-            reward.wait()
+            reward.schedule.wait()
         gc.collect()
         blocks.append(sys.getallocatedblocks())
     envs.close()
@@ -55,7 +55,7 @@ def test_memory_is_flat(steps, length):
 @pytest.mark.parametrize("side", [30, pytest.param(480, marks=slow)])
 def test_64_envs_with_long_windows_stay_under_2_gb_at_480_px(side, one_by_one, monkeypatch):
     scale = (side / 480) ** 2
-    monkeypatch.setattr(engine, "FRAME_BUDGET", engine.FRAME_BUDGET * scale)
+    monkeypatch.setattr(inputs, "FRAME_BUDGET", inputs.FRAME_BUDGET * scale)
     reward = terms(256)
     if one_by_one:
         envs = gym.vector.SyncVectorEnv([lambda: rw.wrap(forgetful(256, side), reward=reward)] * 64)

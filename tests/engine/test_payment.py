@@ -4,12 +4,12 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from fakes import Counter, Spy, counted, episode
+from fakes import Counter, Spy, counted, earned, episode
 from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardwrap as rw
-from rewardwrap.engine import engine
+from rewardwrap.engine import inputs
 from rewardwrap.rewards import PerClip, PerFrame, Reward
 
 
@@ -20,7 +20,8 @@ def test_per_step_values_are_paid_as_a_sum_when_due_and_at_the_end(ending):
     for _ in range(2):
         rewards, infos = episode(env)
         assert rewards == [0, 1 + 2, 0, 3 + 4, 5]
-        assert [info["step_rewards"] for info in infos] == [[], [1, 2], [], [3, 4], [5]]
+        credits = [info["step_rewards"].tolist() for info in infos]
+        assert credits == [[0, 0], [1, 2], [0, 0], [3, 4], [0, 5]]
         assert (infos[-1]["env_return"], infos[-1]["learned_return"]) == (5, 15)
     assert spy.calls == [[1, 2], [3, 4], [5]] * 2
 
@@ -63,11 +64,13 @@ def test_weights_add_up_and_every_step_has_the_same_keys():
         "t": 1,
         "env_reward": 1,
         "learned_reward": 2,
+        "env_return": 1,
+        "learned_return": 2,
         "step_rewards": [2],
         **{"reward/a": 2, "reward/a/score": 1, "reward/a/scored": 1},
         **{"reward/b": 0, "reward/b/score": 0, "reward/b/scored": 0},
     }
-    assert infos[1].keys() == infos[0].keys() == infos[2].keys() - {"env_return", "learned_return"}
+    assert infos[1].keys() == infos[0].keys() == infos[2].keys()
 
 
 def test_the_policy_and_the_rewards_share_one_render():
@@ -108,7 +111,7 @@ def test_actions_are_those_that_led_to_the_frames():
     action = np.array([3.0])
     env.step(action)
     action[0] = -1  # A trainer may reuse its buffer.
-    assert env.step(action)[4]["step_rewards"] == [3, -2]
+    assert env.step(action)[4]["step_rewards"].tolist() == [3, -2]
     assert rw.score(reward, counted(2), actions=[[3], [-1]]).tolist() == [0, 1]
     with pytest.raises(ValueError, match="needs actions"):
         rw.score(reward, counted(2))
@@ -136,7 +139,7 @@ def test_a_reward_can_use_info_and_end_flags_without_frames():
     steps = [env.step([0]) for _ in range(2)]
     assert [(step[1], step[4]["reward/reward/ended"]) for step in steps] == [(10, 0), (20, 1)]
     with pytest.raises(KeyError, match="needs 'scale'"):
-        env.reset()
+        rw.wrap(Counter(), reward=Informed()).reset()
     with pytest.raises(ValueError, match="needs info"):
         rw.score(Informed(), counted(2))
 
@@ -160,7 +163,7 @@ def test_a_function_may_return_a_tensor():
 def test_evaluation_pays_the_env_and_reports_the_rest():
     reward = PerFrame(Spy())
     rewards, infos = episode(rw.wrap(Counter(3), reward=reward, training=False))
-    assert (rewards, infos[-1]["learned_return"], reward.steps) == ([1, 1, 1], 6, 0)
+    assert (rewards, infos[-1]["learned_return"], reward.schedule.steps) == ([1, 1, 1], 6, 0)
 
 
 def test_lag_pays_whole_windows_late_while_the_env_steps_on():
@@ -169,15 +172,15 @@ def test_lag_pays_whole_windows_late_while_the_env_steps_on():
     with rw.wrap(Counter(7), reward=reward, lag=1) as env:
         env.reset()
         assert [env.step([0])[1] for _ in range(3)] == [0, 0, 0]
-        assert (spy.calls, env.engine.uncredited(0)) == ([], 3)
+        assert (spy.calls, env.engine.uncredited()[0]) == ([], 3)
         gate.set()
         steps = [env.step([0]) for _ in range(4)]
     assert [step[1] for step in steps] == [1 + 2, 0, 3 + 4, 5 + 6 + 7]
-    assert [step[4]["step_rewards"] for step in steps] == [
+    assert [step[4]["step_rewards"].tolist() for step in steps] == [
         [1, 2, 0, 0],
-        [],
+        [0, 0, 0, 0],
         [3, 4, 0, 0],
-        [5, 6, 7],
+        [0, 5, 6, 7],
     ]
     assert not [t for t in threading.enumerate() if t.name.startswith("rewardwrap")]
 
@@ -186,25 +189,27 @@ def test_flush_hands_out_credit_once_and_leaves_payment_alone():
     env = rw.wrap(Counter(4), reward=PerFrame(Spy(), every=4))
     env.reset()
     paid = [env.step([0])[1] for _ in range(2)]
-    assert (env.engine.flush(), env.engine.flush()) == ([[1, 2]], [[]])
+    assert [env.engine.flush().tolist() for _ in range(2)] == [[[0, 0, 1, 2]], [[0, 0, 0, 0]]]
     steps = [env.step([0]) for _ in range(2)]
     assert paid + [step[1] for step in steps] == [0, 0, 0, 10]
-    assert steps[-1][4]["step_rewards"] == [3, 4]
+    assert steps[-1][4]["step_rewards"].tolist() == [0, 0, 3, 4]
 
 
 def test_frames_past_the_budget_are_scored_early_and_paid_on_time(monkeypatch):
-    monkeypatch.setattr(engine, "FRAME_BUDGET", 2 * 8 * 8 * 3)
+    monkeypatch.setattr(inputs, "FRAME_BUDGET", 2 * 8 * 8 * 3)
     spy = Spy()
     rewards, infos = episode(rw.wrap(Counter(5), reward=PerFrame(spy, every=5)))
     assert spy.calls == [[1, 2], [3, 4], [5]]
-    assert (rewards, infos[-1]["step_rewards"]) == ([0, 0, 0, 0, 15], [1, 2, 3, 4, 5])
+    assert (rewards, earned(infos)) == ([0, 0, 0, 0, 15], [1, 2, 3, 4, 5])
 
 
 def test_a_reset_in_mid_episode_carries_nothing_over_and_a_habit_of_it_warns():
     spy = Spy()
-    env = gym.wrappers.TimeLimit(rw.wrap(Counter(9), reward=PerClip(spy, 2, 2)), 3)
+    env = rw.wrap(Counter(9), reward=PerClip(spy, 2, 2))
     with pytest.warns(UserWarning, match="episode_length="):
-        assert [episode(env)[0] for _ in range(4)] == [[0, 2, 0]] * 4
+        for _ in range(4):
+            env.reset()
+            assert [env.step([0])[1] for _ in range(3)] == [0, 2, 0]
     assert spy.calls == [[[1, 2]]] * 4
 
 
@@ -248,10 +253,8 @@ def test_live_and_offline_scores_agree(lengths, ending, repeat, every, frames, w
     with rw.wrap(Counter(lengths, ending), action_repeat=repeat, reward=terms, lag=lag) as env:
         for length in lengths:
             rewards, infos = episode(env)
-            credit = np.zeros(len(rewards))
-            for step, info in enumerate(infos, 1):
-                credit[step - len(info["step_rewards"]) : step] += info["step_rewards"]
+            credit = earned(infos)
             video = counted(length)
             assert credit == pytest.approx(rw.score(terms, video, stride=repeat, per_step=True))
-            assert sum(rewards) == pytest.approx(credit.sum())
+            assert sum(rewards) == pytest.approx(sum(credit))
             assert lag or rewards == pytest.approx(rw.score(terms, video, stride=repeat))

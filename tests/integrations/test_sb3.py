@@ -159,7 +159,7 @@ def test_checkpoints_hold_the_agent_with_its_reward_and_are_never_written_over(t
     env = VecNormalize.load(tmp_path / "28_steps" / "vecnormalize.pkl", together(4))
     rw.load(env, tmp_path / "28_steps" / "reward")
     agent = PPO.load(tmp_path / "28_steps" / "agent.zip", env, device="cpu")
-    assert rw.terms(env)[0].steps == agent.num_timesteps == 28
+    assert rw.terms(env)[0].schedule.steps == agent.num_timesteps == 28
     with pytest.raises(FileExistsError, match="42_steps is from another run"):
         agent.learn(14, RewardCallback(tmp_path), reset_num_timesteps=False)
 

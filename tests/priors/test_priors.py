@@ -19,6 +19,7 @@ from rewardwrap.priors import Flow, network
 from rewardwrap.priors.conditions import Layout
 from rewardwrap.rewards import PerFrame
 from rewardwrap.training.models import save_model
+from rewardwrap.vector.gymnasium import Gymnasium
 
 pytestmark = pytest.mark.filterwarnings("ignore:This prior's actions run")  # They have no bounds.
 
@@ -142,7 +143,7 @@ def test_one_call_decodes_for_a_vector_env(adder, mode, reach, monkeypatch):
     monkeypatch.setattr(
         network.Network, "run", lambda _, f, z, c: calls.append(len(z)) or run(f, z, c)
     )
-    monkeypatch.setattr("rewardwrap.vector.gymnasium.holds_envs", lambda _: reach == "in reach")
+    monkeypatch.setattr(Gymnasium, "has_local_envs", lambda *_: reach == "in reach")
     inner = gym.vector.SyncVectorEnv(counters([2, 3]), autoreset_mode=mode)
     envs = rw.wrap(inner, action_prior=adder(**PAST, **STATE))
     np.testing.assert_allclose(executed(envs, 7), EXPECTED, atol=1e-5)
@@ -257,7 +258,7 @@ def test_what_cannot_work_from_outside_an_env_is_refused(adder, monkeypatch):
     inner = gym.vector.SyncVectorEnv(counters([2]))
     with pytest.raises(ValueError, match="RescaleAction has already"):
         rw.wrap(gym.wrappers.vector.RescaleAction(inner, -1, 1), action_prior=adder())
-    monkeypatch.setattr("rewardwrap.vector.gymnasium.holds_envs", lambda _: False)
+    monkeypatch.setattr(Gymnasium, "has_local_envs", lambda *_: False)
     for prior in (adder(chunk=2), "hold"):
         with pytest.raises(ValueError, match="action_prior must be applied to each env"):
             rw.wrap(inner, action_prior=prior)

@@ -21,7 +21,7 @@ from scenes import (
 )
 
 import rewardwrap as rw
-from rewardwrap.media.images import to_lab
+from rewardwrap.media.color import to_lab
 from rewardwrap.rewards.contrastive import losses
 from rewardwrap.wrappers.embedded import Embedded, VectorEmbedded
 

@@ -105,7 +105,7 @@ def test_steps_pair_each_action_with_the_frame_before_it_and_span_no_reset(every
 
 def test_nothing_follows_a_terminal_step():
     def loss(terminal, next_action):
-        learner = Learner(1, 1, Training(**SMALL, q=0.1), torch.device("cpu"))
+        learner = Learner(1, 1, Training(**SMALL, q=0.1), torch.device("cpu"), {})
         return learner.update(np.array([[n, 1, n + 1, next_action, terminal] for n in range(4)]))
 
     assert loss(1, 0) == loss(1, 5)

@@ -324,7 +324,7 @@ def test_a_state_of_format_1_pays_what_it_paid(tmp_path):
     env = make(film(way(PIT, 3)), size=8)  # All that it knows must come from the file.
     with pytest.warns(UserWarning, match="other demos"):
         rw.load(env, tmp_path)
-    assert rw.terms(env)[0].steps == 20
+    assert rw.terms(env)[0].schedule.steps == 20
     assert play(env, way(GOAL, 4))[0] == pytest.approx([0.446, 0.384, 0.635], abs=1e-3)
     assert np.isfinite(play(env, wander(0, 40))[0]).all()
 

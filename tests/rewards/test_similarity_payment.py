@@ -44,11 +44,11 @@ def test_each_episode_has_its_own_goal():
     env = rw.wrap(
         Counter(2), reward=rw.rewards.Similarity(Dial(), text={0: "1", 1: "4"}, goal_key="k")
     )
+    with pytest.raises(KeyError, match="needs 'k'"):
+        env.reset()
     for goal, expected in [(1, cos(90, 60)), (0, cos(0, 30)), (1, cos(90, 60))]:
         env.reset(options={"k": goal})
         assert [env.step(0)[1], env.step(0)[1]] == pytest.approx(expected, abs=1e-6)
-    with pytest.raises(KeyError, match="needs 'k'"):
-        env.reset()
 
 
 @given(st.floats(0, 1), st.integers(0, 999))

@@ -1,5 +1,6 @@
 """VIPER and Diffusion Reward against their dense form, and what is particular to each."""
 
+import fakes
 import numpy as np
 import pytest
 import torch
@@ -127,7 +128,7 @@ def test_context_is_carried_from_call_to_call(theirs):
     _, spec = theirs("viper")
     for every in (1, 4):
         paid = episode(rw.wrap(March(13), reward={**spec, "every": every}))[1]
-        steps = [value for info in paid for value in info["step_rewards"]]
+        steps = fakes.earned(paid)
         assert steps == pytest.approx(rw.score(spec, marching(13)), rel=1e-5)
 
 

@@ -1,5 +1,6 @@
 import math
 
+import fakes
 import numpy as np
 import ot
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rewardwrap as rw
-from rewardwrap.engine import engine
+from rewardwrap.engine import inputs
 from rewardwrap.rewards.tracking import SETTINGS, demos
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
 from rewardwrap.rewards.tracking.transport import in_band, transport_costs
@@ -130,14 +131,11 @@ def test_live_equals_offline_even_when_frames_are_scored_early(align, lag, monke
     options = {"encoder": Dial(), "score": "cosine", "standardise": {"mean": 1, "std": 2}}
     reward = tracking([video(0, 2, 3, 5), video(1, 1, 4)], align, **options)
     expected = {length: earned(reward, *range(length + 1)) for length in (9, 1, 4)}
-    monkeypatch.setattr(engine, "FRAME_BUDGET", 2 * 8 * 8 * 3)
+    monkeypatch.setattr(inputs, "FRAME_BUDGET", 2 * 8 * 8 * 3)
     env = rw.wrap(Counter([9, 1, 4], ["truncated", "terminated"]), reward=reward, lag=lag)
     for values in expected.values():
         rewards, infos = episode(env)
-        credit = np.zeros(len(infos))
-        for step, info in enumerate(infos, 1):
-            credit[step - len(info["step_rewards"]) : step] += info["step_rewards"]
-        assert credit == pytest.approx(values, abs=1e-6)
+        assert fakes.earned(infos) == pytest.approx(values, abs=1e-6)
         assert sum(rewards) == pytest.approx(sum(values), abs=1e-5)
     env.close()
 
@@ -147,10 +145,10 @@ def test_what_flushed_steps_earned_goes_to_the_last_step():
     env = rw.wrap(Counter(4), reward=reward)
     env.reset()
     env.step(0), env.step(0)
-    assert env.engine.flush() == [[0, 0]]
+    assert not env.engine.flush().any()
     _, paid, _, _, info = [env.step(0) for _ in range(2)][-1]
     assert paid == pytest.approx(-3 - 2 - 1 - 0)
-    assert info["step_rewards"] == pytest.approx([-2 + 2, -1 - 4 - 3 + 2])
+    assert info["step_rewards"][-4:] == pytest.approx([0, 0, -2 + 1, -1 - 4 - 3 + 3])
 
 
 def test_a_demo_for_each_episode_is_embedded_once_and_only_if_used():
@@ -172,7 +170,7 @@ def test_a_demo_for_each_episode_is_embedded_once_and_only_if_used():
         ("time", {"encoder": Level(frames=4)}, "single frames"),
         ("time", {"stride": 2, "demo_frames": 2}, "takes the place"),
         ("orca", {"stride": 2}, "takes no stride"),
-        ("time", {"goal_key": "task"}, "go together"),
+        ("time", {"goal_key": "task"}, "dict of goals"),
         ("time", {}, "may have 3 frames"),
     ],
 )

@@ -50,7 +50,7 @@ def test_only_real_steps_are_counted_and_scored(mode, steps):
     options = {"autoreset_mode": mode, "env_kwargs": {"length": 3}}
     envs = rw.make_vec("Counter-v0", 2, reward=PerFrame(spy), **options)
     episodes_of(envs, 8)
-    assert rw.terms(envs)[0].steps == np.size(spy.calls) == steps
+    assert rw.terms(envs)[0].schedule.steps == np.size(spy.calls) == steps
 
 
 def test_eight_envs_that_are_due_together_cause_one_call():
@@ -68,14 +68,14 @@ def test_infos_are_laid_out_as_gymnasium_lays_out_those_of_single_envs():
         wrapped(SyncVectorEnv(counters([2, 3]))),
         SyncVectorEnv(counters([2, 3], wrapper=wrapped)),
     )
-    assert ours.reset()[1] == theirs.reset()[1] == {}
+    assert ours.reset()[1].keys() == theirs.reset()[1].keys()
     for _ in range(7):
         seen, expected = ours.step(ZEROS), theirs.step(ZEROS)
         assert seen[1].tolist() == expected[1].tolist()
         assert seen[4].keys() == expected[4].keys()
         for key in [key for key in seen[4] if not key.startswith("_")]:
-            mask = expected[4][f"_{key}"]
-            assert seen[4][f"_{key}"].tolist() == mask.tolist()
+            mask = seen[3] if key.endswith("_return") else expected[4].get("_t", [False] * 2)
+            assert seen[4][f"_{key}"].tolist() == list(mask)
             assert seen[4][key][mask].tolist() == expected[4][key][mask].tolist()
 
 
@@ -89,7 +89,7 @@ def test_same_step_returns_are_in_final_info_and_statistics_are_whole():
         assert final["_env_return"].tolist() == [True, False]
         assert (final["env_return"][0], final["learned_return"][0], final["t"][0]) == (3, 6, 3)
         assert (infos["episode"]["r"][0], infos["episode"]["l"][0]) == (6, 3)
-        assert not [key for key in (*infos, *final) if "moment" in key]
+        assert not [key for key in (*infos, *final) if "capture" in key]
 
 
 @every_mode
@@ -211,7 +211,7 @@ def test_hidden_envs_give_a_reward_their_own_infos_and_flags(mode):
 
 
 @every_mode
-def test_stand_ins_give_the_observations_and_actions_of_wrapped_envs(mode):
+def test_a_batch_gives_the_observations_and_actions_of_wrapped_envs(mode):
     options = {"frames_from": "image", "pixels": 4, "frame_stack": 2, "action_scale": True}
     inner = opaque([2, 3], mode)
     ours, theirs = rw.wrap(inner, **options), rw.wrap(opaque([2, 3], mode).env, **options)

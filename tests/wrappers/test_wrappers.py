@@ -8,7 +8,7 @@ from gymnasium.wrappers import TransformObservation
 from stable_baselines3.common.preprocessing import is_image_space
 
 import rewardwrap as rw
-from rewardwrap.media.images import to_lab
+from rewardwrap.media.color import to_lab
 
 
 def observing(space, function, length=5):

@@ -9,30 +9,29 @@ from typing import Any
 
 import numpy as np
 
+from rewardwrap.compat.sb3 import update_return_statistics
 from rewardwrap.engine.engine import Engine
-from rewardwrap.integrations.credit import Ledger
+from rewardwrap.integrations.credit import StepRewards
 from rewardwrap.wrappers.base import Info
 
 
-class Books:
-    """A ledger for each env of a model. A subclass writes them into one kind of buffer."""
+class BufferRelabeler:
+    """Keeps what each step of each env has earned. A subclass writes that into a buffer."""
 
     def __init__(self, model: Any, engines: list[Engine]) -> None:
         self._model, self._engines = model, engines
         self._normaliser = model.get_vec_normalize_env()
-        self._rows = [(engine, row) for engine in engines for row in range(engine.rows)]
-        self._ledgers = [Ledger() for _ in self._rows]
+        self._rows = [(engine, row) for engine in engines for row in range(engine.num_envs)]
+        self._steps = [StepRewards() for _ in self._rows]
         if len(self._rows) != model.n_envs or not all(engine.training for engine in engines):
             raise ValueError("Only some of these envs pay a learned reward. Wrap them all alike.")
 
     def start_rollout(self) -> None:
         pass
 
-    def step(self, rewards: np.ndarray, infos: list[Info]) -> None:
+    def step(self, rewards: np.ndarray, dones: np.ndarray, infos: list[Info]) -> None:
         raw = self._normaliser.get_original_reward() if self._normaliser else rewards
-        for (engine, _), ledger, seen, info in zip(
-            self._rows, self._ledgers, raw, infos, strict=True
-        ):
+        for (engine, _), steps, seen, info in zip(self._rows, self._steps, raw, infos, strict=True):
             paid = info["learned_reward"] + engine.env_weight * info["env_reward"]
             if not math.isclose(seen, paid, rel_tol=1e-5, abs_tol=1e-6):
                 raise ValueError(
@@ -40,7 +39,7 @@ class Books:
                     "cannot be put back on their steps. Use weight=, standardise= or VecNormalize "
                     "in place of that wrapper, or pay at once with every=1 and lag=0."
                 )
-            ledger.record(paid, info)
+            steps.record(paid, info)
 
     def end_rollout(self) -> None:
         pass
@@ -50,16 +49,16 @@ class Books:
 
     def _flush(self) -> None:
         credits = (values for engine in self._engines for values in engine.flush())
-        for ledger, values in zip(self._ledgers, credits, strict=True):
-            if ledger.earned:
-                ledger.credit(values)
+        for steps, values in zip(self._steps, credits, strict=True):
+            if steps.earned:
+                steps.credit(values)
 
     def _take(self) -> np.ndarray:
-        """The oldest step's rewards, which leave the ledgers."""
-        return np.array([ledger.earned.popleft() for ledger in self._ledgers], np.float32)
+        """The oldest step's rewards, which leave the records."""
+        return np.array([steps.earned.popleft() for steps in self._steps], np.float32)
 
 
-class Rollouts(Books):
+class RolloutRelabeler(BufferRelabeler):
     """On-policy: corrects the rewards and advantages of a rollout when it ends."""
 
     def start_rollout(self) -> None:
@@ -67,9 +66,9 @@ class Rollouts(Books):
         if self._normaliser:
             self._before = copy.deepcopy((self._normaliser.ret_rms, self._normaliser.returns))
 
-    def step(self, rewards: np.ndarray, infos: list[Info]) -> None:
-        super().step(rewards, infos)
-        self._stored.append((rewards.copy(), np.array(["env_return" in info for info in infos])))
+    def step(self, rewards: np.ndarray, dones: np.ndarray, infos: list[Info]) -> None:
+        super().step(rewards, dones, infos)
+        self._stored.append((rewards.copy(), dones.copy()))
 
     def end_rollout(self) -> None:
         self._flush()
@@ -90,12 +89,12 @@ class Rollouts(Books):
         if not (normaliser := self._normaliser):
             return rewards
         if normaliser.training:
-            normaliser._update_reward(rewards)
+            update_return_statistics(normaliser, rewards)
         normaliser.returns[dones] = 0
         return normaliser.normalize_reward(rewards)
 
 
-class Replay(Books):
+class ReplayRelabeler(BufferRelabeler):
     """Off-policy: a transition reaches the replay buffer only once its reward is known."""
 
     def __init__(self, model: Any, engines: list[Engine]) -> None:
@@ -119,14 +118,14 @@ class Replay(Books):
     def _add(
         self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any
     ) -> None:
-        if len(self._held) == len(self._ledgers[0].earned):  # `learn` is running without us.
+        if len(self._held) == len(self._steps[0].earned):  # `learn` is running without us.
             self._buffer.add(obs, next_obs, action, reward, done, infos)
             return
         self._held.append((*copy.deepcopy((obs, next_obs, action, done)), infos))
         self._release()
 
     def _release(self) -> None:
-        waiting = max(engine.uncredited(row) for engine, row in self._rows)
+        waiting = max(engine.uncredited().max() for engine in self._engines)
         while len(self._held) > waiting:
             *transition, done, infos = self._held.popleft()
             self._buffer.add(*transition, self._take(), done, infos)

@@ -1,10 +1,10 @@
-"""The reward engine around a Stable-Baselines3 `VecEnv`."""
+"""Stable-Baselines3's `VecEnv`s, and the reward engine around one."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
@@ -15,94 +15,82 @@ from stable_baselines3.common.vec_env import (
     VecNormalize,
 )
 
+from rewardwrap import arrays
 from rewardwrap.checks import choice, positive
+from rewardwrap.compat import sb3
+from rewardwrap.engine.engine import Engine
+from rewardwrap.engine.sources import Source, Start, Step
+from rewardwrap.options import Options
 from rewardwrap.priors import Flow
 from rewardwrap.priors.conditions import CONDITION
 from rewardwrap.priors.wrappers import Decoder
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.vector import workers
-from rewardwrap.vector.batch import Batch, Moments, refuse_changed_space
-from rewardwrap.vector.stand_ins import StandIns, row_of
-from rewardwrap.wrappers.base import Env, Info, refuse_goals
-from rewardwrap.wrappers.capture import Moment
-from rewardwrap.wrappers.episodes import EpisodeLength
-from rewardwrap.wrappers.reporting import MOMENT, NOT_FROM_GOALS, Report
-
-REMEDY = (
-    "This works: rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
-    'mode="async", **options).'
-)
-FOLLOWS = ()
+from rewardwrap.vector.capture import BatchCapture
+from rewardwrap.vector.frames import BatchFrames
+from rewardwrap.vector.gathering import GatheredEnvs, gather_start, gather_step
+from rewardwrap.vector.library import VectorLibrary, WrapRow, refuse_changed_space
+from rewardwrap.vector.snapshots import Snapshot, whole_batch
+from rewardwrap.wrappers.base import Env, Info, refuse_goals, step_limit
+from rewardwrap.wrappers.capture import CAPTURE, NOT_FROM_GOALS
 
 
-def start(makers: list[Callable[[], Env]], mode: str, timeout: float) -> VecEnv:
-    """A `VecEnv` of new envs."""
-    if choice("mode", mode, workers.MODES) == "sync":
-        return DummyVecEnv(makers)
-    makers[0]().close()  # Mistakes raise here, and the workers inherit the choice of MUJOCO_GL.
-    return _Workers(makers, positive("timeout", timeout))
+class StableBaselines3(VectorLibrary):
+    remedy = (
+        "This works: rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
+        'mode="async", **options).'
+    )
 
+    def make(self, makers: list[Callable[[], Env]], **settings: Any) -> VecEnv:
+        if choice("mode", settings["mode"], workers.MODES) == "sync":
+            return DummyVecEnv(makers)
+        makers[0]().close()  # Mistakes raise here, and the workers inherit the choice of MUJOCO_GL.
+        return _Workers(makers, positive("timeout", settings["timeout"]))
 
-def admit(env: VecEnv, batch: Batch | None, flow: Flow | None) -> None:
-    """Refuses, before anything is changed, a `VecEnv` that cannot have this reward or flow."""
-    if flow and env.action_space != env.unwrapped.action_space:
-        refuse_changed_space("action", env)
-    if batch and batch.engine.training and any(isinstance(e, VecNormalize) for e in layers(env)):
-        raise ValueError(
-            "Off-policy algorithms store the rewards that VecNormalize saw, so they would train "
-            "on the env's own. Put it outside: VecNormalize(rw.wrap(venv, reward=...))."
-        )
+    def validate(self, env: VecEnv, options: Options, flow: Flow | None) -> None:
+        if flow and env.action_space != env.unwrapped.action_space:
+            refuse_changed_space("action", env)
+        if options.reward is not None and options.training and _is_normalised(env):
+            raise ValueError(
+                "Off-policy algorithms store the rewards that VecNormalize saw, so they would "
+                "train on the env's own. Put it outside: VecNormalize(rw.wrap(venv, reward=...))."
+            )
 
+    def has_local_envs(self, env: VecEnv) -> bool:
+        return isinstance(env.unwrapped, DummyVecEnv)
 
-def holds_envs(env: VecEnv) -> bool:
-    return isinstance(env.unwrapped, DummyVecEnv)
+    def wrap_local_envs(self, env: VecEnv, wrap_row: WrapRow) -> None:
+        base: Any = env.unwrapped
+        rows = [wrap_row(own, row) for row, own in enumerate(base.envs)]
+        wrappers = [layer for layer in layers(env) if layer is not base]
+        for kind in ("observation", "action"):
+            if (space := getattr(rows[0], f"{kind}_space")) != getattr(base, f"{kind}_space"):
+                for wrapper in wrappers:
+                    if not isinstance(wrapper, VecMonitor | VecCheckNan | VecSuccess):
+                        refuse_changed_space(kind, wrapper)
+                for wrapper in wrappers:
+                    setattr(wrapper, f"{kind}_space", space)
+        sb3.replace_envs(base, rows)
 
+    def wrap_batch(self, env: VecEnv, options: Options, engine: Engine | None) -> VecEnv:
+        if engine is None:
+            return self.add_reward(env, None)
+        frames, count = None, env.num_envs
+        if any(needs.view for needs in engine.needs.values()):
+            space = env.observation_space
+            frames = BatchFrames(count, space, None, self.remedy, options.frames_from)
+        source = BatchCapture(engine.needs, count, frames, self.remedy)
+        return _layer(BatchedReward, env)(env, engine, source)
 
-def rewrap(env: VecEnv, wrap_row: Callable[[Env], Env]) -> None:
-    """Wraps each env of a `DummyVecEnv`, in place."""
-    base: Any = env.unwrapped
-    # A Monitor stays outermost, or it would miss the episodes that `episode_length` ends.
-    rows = [wrap_row(row.env if isinstance(row, Monitor) else row) for row in base.envs]
-    wrappers = [layer for layer in layers(env) if isinstance(layer, VecEnvWrapper)]
-    for kind in ("observation", "action"):
-        if (space := getattr(rows[0], f"{kind}_space")) != getattr(base, f"{kind}_space"):
-            for wrapper in wrappers:
-                if not isinstance(wrapper, VecMonitor | VecCheckNan | VecSuccess):
-                    refuse_changed_space(kind, wrapper)
-            for wrapper in wrappers:
-                setattr(wrapper, f"{kind}_space", space)
-    for index, old in enumerate(base.envs):
-        if isinstance(old, Monitor):
-            old.env, rows[index] = rows[index], old
-        elif _cuts_outside_monitor(rows[index]):
-            rows[index] = Monitor(rows[index])
-    pending = base._seeds, base._options
-    DummyVecEnv.__init__(base, [iter(rows).__next__] * len(rows))
-    base._seeds, base._options = pending
+    def add_reward(self, env: VecEnv, engine: Engine | None) -> VecEnv:
+        if engine is None:
+            return _layer(VecSuccess, env)(env)
+        return _layer(GatheredReward, env)(env, engine)
 
-
-def _cuts_outside_monitor(env: Env) -> bool:
-    cuts = False
-    for layer in layers(env):
-        if isinstance(layer, Monitor):
-            return cuts
-        cuts |= isinstance(layer, EpisodeLength) or (isinstance(layer, Report) and layer.can_end)
-    return False
-
-
-def follow(env: VecEnv, wrap_row: Callable[[Env], Env], batch: Batch) -> VecEnv:
-    """Wraps stand-ins for envs that are out of reach."""
-    spaces = env.observation_space, env.action_space
-    batch.stand_ins = StandIns(env, spaces, wrap_row, batch.engine.needs, None, REMEDY)
-    return env
-
-
-def around(env: VecEnv, batch: Batch | None, flow: Flow | None, seed: int | None) -> VecEnv:
-    """The batched half. A reward does not make it deeper, as syncing `VecNormalize` needs."""
-    if seed is not None:
-        env.seed(int(seed))
-    env = VecSuccess(env) if batch is None else VecReward(env, batch)
-    return env if flow is None else VecFlowPrior(env, flow)
+    def add_flow_and_seed(self, env: VecEnv, flow: Flow | None, seed: int | None) -> VecEnv:
+        if seed is not None:
+            env.seed(int(seed))
+        return env if flow is None else VecFlowPrior(env, flow)
 
 
 def name_success(info: Info) -> None:
@@ -111,7 +99,7 @@ def name_success(info: Info) -> None:
         info.setdefault("is_success", bool(info["success"]))
 
 
-class VecSuccess(VecEnvWrapper):
+class VecSuccess(sb3.hidden_wrapper(VecEnv, VecEnvWrapper)):  # type: ignore[misc]
     """Lets Stable-Baselines3 log the success of any env."""
 
     def reset(self) -> Any:
@@ -127,35 +115,36 @@ class VecSuccess(VecEnvWrapper):
 class VecReward(VecSuccess):
     """Pays a `VecEnv`'s learned rewards, with one model call for all the envs that are due."""
 
-    def __init__(self, venv: VecEnv, batch: Batch) -> None:
+    def __init__(self, venv: VecEnv, engine: Engine, source: Source) -> None:
         super().__init__(venv)
-        self.engine, self._batch = batch.engine, batch
-        self._actions: Any = None
+        self.engine, self._source = engine, source
+        self._is_first_step = True
 
     def reset(self) -> Any:
-        self._batch.prepare(self.venv.env_method)
-        base = self.unwrapped
-        seeds, options = base._seeds, base._options
-        observations = self.venv.reset()
-        rows = range(self.num_envs)
-        self._batch.settle([self._begun(i, observations, seeds[i], options[i]) for i in rows])
+        self.engine.prepare(self._source)
+        seeds, options = sb3.pending_resets(self.unwrapped)
+        observations, self._is_first_step = self.venv.reset(), True
+        self._begin(observations, seeds, options)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        self._batch.prepare(self.venv.env_method)
-        self._actions = actions
+        if self._is_first_step and self.engine.pays_late and not self.engine.is_relabelled:
+            sb3.refuse_lumped_replay()
+        self.engine.prepare(self._source)
+        self._actions, self._is_first_step = arrays.copy(actions), False
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
         observations, own, dones, infos = super().step_wait()
-        moments: Moments = []
-        for row, (done, info) in enumerate(zip(dones, infos, strict=True)):
-            moments.append(self._stepped(row, observations, done, info))
-            if done:
-                moments.append(self._begun(row, observations))
-        paid = self._batch.settle(moments, own)
-        rewards = np.array([paid[row][0] for row in range(self.num_envs)], np.float32)
-        return observations, rewards, dones, [info | paid[row][1] for row, info in enumerate(infos)]
+        step, start = self._captured(observations, own, dones, infos)
+        payment = self.engine.step(step)
+        if start is not None:
+            self.engine.begin(start)
+        infos = [info | payment.info(row) for row, info in enumerate(infos)]
+        for info, done in zip(infos, dones, strict=True):
+            if not done:  # As with a monitor's "episode", only an episode's last step has totals.
+                del info["env_return"], info["learned_return"]
+        return observations, payment.rewards.astype(np.float32), dones, infos
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
         if method_name == "compute_reward" and self.engine.training:
@@ -166,22 +155,69 @@ class VecReward(VecSuccess):
         try:
             self.venv.close()
         finally:
-            self._batch.close()
+            self.engine.close()
 
-    def _begun(self, row: int, observations: Any, *seed_and_options: Any) -> tuple[int, Moment]:
-        info = self.unwrapped.reset_infos[row]
-        if stand_ins := self._batch.stand_ins:
-            _, info = stand_ins.reset(row, row_of(observations, row), info, *seed_and_options)
-        return row, info.pop(MOMENT)
+    def __repr__(self) -> str:
+        return f"<VecReward[{self.engine}], {type(self.venv).__name__}>"
 
-    def _stepped(self, row: int, observations: Any, done: bool, info: Info) -> tuple[int, Moment]:
-        if stand_ins := self._batch.stand_ins:
-            was_reset = done and stand_ins.reads_frames
-            last = info["terminal_observation"] if was_reset else row_of(observations, row)
-            truncated = done and info.get("TimeLimit.truncated", False)
-            ending = done and not truncated, truncated
-            _, info = stand_ins.step(row, self._actions[row], last, info, *ending)
-        return row, info.pop(MOMENT)
+    def _begin(self, observations: Any, seeds: list[int | None], options: list[Info]) -> None:
+        """Tells the engine that every env was reset."""
+        raise NotImplementedError
+
+    def _captured(self, *step: Any) -> tuple[Step, Start | None]:
+        """The step that the `VecEnv` returned, and the episodes that began in it."""
+        raise NotImplementedError
+
+
+class GatheredReward(VecReward):
+    """For envs that each put their capture in their info."""
+
+    def __init__(self, venv: VecEnv, engine: Engine) -> None:
+        self._envs = GatheredEnvs(venv.env_method)
+        super().__init__(venv, engine, self._envs)
+        engine.expect_length(self._envs.run(step_limit))
+
+    def _begin(self, observations: Any, seeds: list[int | None], options: list[Info]) -> None:
+        self.engine.begin(self._started(np.ones(self.num_envs, bool)))
+        self.engine.set_up(self._envs.run)
+
+    def _captured(self, *step: Any) -> tuple[Step, Start | None]:
+        _, rewards, dones, infos = step
+        captures = [(row, info.pop(CAPTURE)) for row, info in enumerate(infos)]
+        return gather_step(captures, rewards), self._started(dones) if dones.any() else None
+
+    def _started(self, mask: np.ndarray) -> Start:
+        infos = self.unwrapped.reset_infos
+        return gather_start(
+            [(row, infos[row].pop(CAPTURE)) for row in np.flatnonzero(mask).tolist()]
+        )
+
+
+class BatchedReward(VecReward):
+    """For workers that were started without our wrappers."""
+
+    _source: BatchCapture
+
+    def _begin(self, observations: Any, seeds: list[int | None], options: list[Info]) -> None:
+        self._source.reads_success = bool(self.engine.listeners)
+        now = Snapshot(self.num_envs, observations, self.unwrapped.reset_infos)
+        for row, seed in enumerate(seeds):
+            seeded = {} if seed is None else {row: seed}
+            self.engine.begin(self._source.reset(now, np.array([row]), seeded, options[row]))
+
+    def _captured(self, *step: Any) -> tuple[Step, Start | None]:
+        (observations, rewards, dones, infos), count = step, self.num_envs
+        last = Snapshot(count, observations, infos, ended=dones)
+        if dones.any():
+            finals = whole_batch([info.get("terminal_observation") for info in infos])
+            last.final = Snapshot(count, finals, infos)
+        truncated = dones & [info.get("TimeLimit.truncated", False) for info in infos]
+        flags = np.array([dones & ~truncated, truncated])
+        taken = self._source.step(last, np.ones(count, bool), flags, rewards, self._actions)
+        if not dones.any():
+            return taken, None
+        now = Snapshot(count, observations, self.unwrapped.reset_infos)
+        return taken, self._source.reset(now, np.flatnonzero(dones), {}, None)
 
 
 class VecFlowPrior(VecEnvWrapper):
@@ -215,9 +251,23 @@ class _Workers(SubprocVecEnv):
     def __init__(self, makers: list[Callable[[], Env]], timeout: float) -> None:
         with workers.starting():
             super().__init__(makers, workers.START_METHOD)
-        self._crew = workers.Crew(self.processes, self.remotes, timeout)
-        self.remotes = tuple(self._crew.pipes)
+        self._supervisor = workers.Supervisor(self.processes, self.remotes, timeout)
+        self.remotes = tuple(self._supervisor.pipes)
 
     def close(self) -> None:
-        self._crew.stop()
+        self._supervisor.stop()
         self.closed = True
+
+
+def _is_normalised(env: VecEnv) -> bool:
+    return any(isinstance(layer, VecNormalize) for layer in layers(env))
+
+
+def _layer(cls: type, env: VecEnv) -> Any:
+    """`cls`, but counted as a wrapper if SB3 has to find a `VecNormalize` beneath it."""
+    return _counted(cls) if _is_normalised(env) else cls
+
+
+@functools.cache
+def _counted(cls: type) -> type:
+    return type(cls.__name__, (cls, VecEnvWrapper), {})

@@ -3,23 +3,24 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from rewardwrap.arrays import stack, to_numpy
 from rewardwrap.checks import choice, flag, replaced, whole
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.engine.reward import Episode, State, Window
+from rewardwrap.engine.reward import Episode, FittedOptions, State, Window
+from rewardwrap.media.color import to_lab
 from rewardwrap.media.files import PathLike
-from rewardwrap.media.images import to_lab
 from rewardwrap.media.videos import Videos, find_videos, read_frames, spread
 from rewardwrap.networks.imitation import Imitation
 from rewardwrap.rewards.contrastive.embedding import SCORES, embed_videos, likeness
 from rewardwrap.rewards.contrastive.learner import Learner, Training
 from rewardwrap.rewards.contrastive.losses import SHORTEST
-from rewardwrap.rewards.fitted import Fitted, Model, Runner, unseen_frames
+from rewardwrap.rewards.fitted import Fitted, Model, Runner
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.training.tensors import with_gradients
 
@@ -67,7 +68,7 @@ class Contrastive(Fitted):
         device: str = "auto",
         precision: str = "fp32",
         batch_size: int = 64,
-        **options: Any,
+        **options: Unpack[FittedOptions],
     ) -> None:
         self._score, self._pick = (
             choice("score", score, SCORES),
@@ -128,7 +129,7 @@ class Contrastive(Fitted):
         if not learn or (self._learner is not None and self._learner.is_done):
             memory.pop("frames", None)  # What came before a pause would not join what comes after.
             return
-        memory.setdefault("frames", []).extend(unseen_frames(window))
+        memory.setdefault("frames", []).extend(to_numpy(stack(window.unseen_frames)))
         if window.is_last:
             self._learner = self._learner or Learner(self.model, self.runner, self._training, {})
             self._learner.learn(np.array(memory.pop("frames")), self._demos.of(window.episode))

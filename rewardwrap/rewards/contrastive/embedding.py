@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
+from rewardwrap.media.color import to_lab
 from rewardwrap.media.files import PathLike
-from rewardwrap.media.images import to_lab
 from rewardwrap.networks.imitation import Imitation
 from rewardwrap.rewards.fitted import Model, Runner
 

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from rewardwrap.checks import flag, positive, whole
 from rewardwrap.engine.reward import State
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.contrastive import losses
 from rewardwrap.rewards.fitted import Model, Runner
-from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, under
+from rewardwrap.training.online import OnlineNetwork
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,13 +48,10 @@ class Learner:
 
     def __init__(self, model: Model, runner: Runner, training: Training, state: State) -> None:
         self._runner, self._training, self._fit = runner, training, model.header["fit"]
-        self._network: Any = model.unfrozen().to(runner.device)
-        if state:
-            self._network.load_state_dict(under(state, "network/"))
-        self._adam = torch.optim.Adam(
-            self._network.parameters(), training.learning_rate, fused=True
+        self._online = OnlineNetwork(
+            model.unfrozen().to(runner.device), training.learning_rate, state
         )
-        restore_optimizer(self._adam, state)
+        self._network = self._online.network
         self.updates, self._episodes, self._steps = map(int, state.get("counts", (0, 0, 0)))
         ends = np.cumsum(state.get("lengths", ()), dtype=int)
         self._pool = deque(np.split(state["frames"], ends[:-1]) if len(ends) else ())
@@ -83,10 +79,8 @@ class Learner:
             self._pool.clear()
 
     def state(self, weights_only: bool) -> State:
-        state = as_arrays(self._network.state_dict(), "network/")
+        state = self._online.state(weights_only)
         state["counts"] = np.array([self.updates, self._episodes, self._steps])
-        if not weights_only:
-            state |= optimizer_arrays(self._adam)
         if self._pool and not weights_only:
             state["frames"] = np.concatenate(self._pool)
             state["lengths"] = np.array([len(episode) for episode in self._pool])
@@ -100,7 +94,5 @@ class Learner:
         with mixed(*self._runner.placement.resolve()):
             lab = lab.to(self._runner.device)
             loss = losses.total(self._network, lab, random, training.sequence_only)
-        self._adam.zero_grad()
-        loss.backward()
-        self._adam.step()
+        self._online.descend(loss)
         self.updates += 1

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rewardwrap.media.images import to_lab
+from rewardwrap.media.color import to_lab
 from rewardwrap.networks.imitation import Imitation
 from rewardwrap.networks.mixed import exactly
 

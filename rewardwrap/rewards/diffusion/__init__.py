@@ -1,7 +1,7 @@
 """Diffusion Reward (arXiv 2312.14134): how sure a model of expert videos is of what comes next."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from rewardwrap.media.files import PathLike
 from rewardwrap.networks.denoiser import Memory, VideoDiffusion
 from rewardwrap.rewards.diffusion.noise import Noise, schedule
 from rewardwrap.rewards.fitted import Runner
-from rewardwrap.rewards.tokens import Predictive, Scoring
+from rewardwrap.rewards.tokens import Predictive, PredictiveOptions, Scoring
 
 SCORES = ("entropy", "likelihood")
 
@@ -102,7 +102,7 @@ class Diffusion(Predictive):
         device: str = "auto",
         precision: str = "fp32",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[PredictiveOptions],
     ) -> None:
         chain = Chain(
             choice("score", score, SCORES),

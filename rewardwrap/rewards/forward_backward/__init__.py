@@ -2,16 +2,18 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from rewardwrap import encoders
+from rewardwrap.arrays import without_autocast
 from rewardwrap.checks import flag, positive, replaced, whole
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.engine.reward import Episode, Reward, State, Window
+from rewardwrap.engine.reward import Episode, Reward, RewardOptions, State, Window
+from rewardwrap.engine.windows import encode_frames
 from rewardwrap.media.images import as_frame, resize
 from rewardwrap.media.videos import Videos, find_videos, read_images
 from rewardwrap.rewards.forward_backward.frames import best_match, numbered_frame
@@ -58,7 +60,7 @@ class ForwardBackward(Reward):
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
         if (video is None) == (image is None):
@@ -80,14 +82,15 @@ class ForwardBackward(Reward):
         self.declare(view=self.encoder.view(self.view), first_frame=True, actions=True)
         self._index = -1 if frame is None else frame
         read = self._read_images if video is None else self._read_videos
-        self._goals = Goals(self, image if video is None else video, goal_key, read)
+        embed = self._embed_goals if text is None else None
+        self._goals = Goals(self, image if video is None else video, goal_key, read, embed)
         self._texts = None
         if text is not None:
             self._reader = encoders.of_images(text_encoder, **runtime).reading_text()
             self._texts = Goals(
                 self, text, goal_key if isinstance(text, Mapping) else None, sentences
             )
-        self._embedded: dict[str, np.ndarray] = {}  # Filled in place, so that copies share it.
+        self._matched: dict[str, np.ndarray] = {}
         self._learner: Learner | None = None
 
     @property
@@ -110,8 +113,8 @@ class ForwardBackward(Reward):
             actions, next_actions: The actions that were taken from those frames.
             terminated: (N,), whether the task ended at `next_frames`. A time limit does not count.
         """
-        self.wait()
-        if self.frozen or self._is_done:
+        self.schedule.wait()
+        if self.schedule.frozen or self._is_done:
             return {}
         states, after = (
             np.asarray(x) if np.ndim(x) == 2 else self.features(x) for x in (frames, next_frames)
@@ -123,17 +126,13 @@ class ForwardBackward(Reward):
         steps = np.hstack(parts, dtype=np.float32)
         if not np.isfinite(steps).all():
             raise ValueError("The batch holds NaN or infinity.")
-        losses = self._learner_for(states, moves).update(steps)
+        with without_autocast():
+            losses = self._learner_for(states, moves).update(steps)
         return {name: loss.item() for name, loss in losses.items()}
 
     @with_gradients
     def score(self, windows: list[Window], learn: bool) -> Tensor:
-        frames = [
-            ([] if window.episode.memory else [window.episode.first.frame]) + window.frames
-            for window in windows
-        ]
-        embedded = self.features([frame for own in frames for frame in own])
-        parts = np.split(embedded, np.cumsum([len(own) for own in frames])[:-1])
+        parts = encode_frames(windows, self.features)
         values = []
         for window, states in zip(windows, parts, strict=True):
             memory, actions = window.episode.memory, self._vectors(window.actions)
@@ -157,7 +156,8 @@ class ForwardBackward(Reward):
         width = self.features(np.zeros((1, 8, 8, 3), np.uint8)).shape[1]
         if state["sizes"][0] != width:
             raise ValueError(f"It has {state['sizes'][0]} features, and this encoder {width}.")
-        self._learner = Learner.from_state(state, self._training, self._placement.resolve()[0])
+        actions, device = int(state["sizes"][1]), self._placement.resolve()[0]
+        self._learner = Learner(width, actions, self._training, device, state)
 
     @property
     def _is_done(self) -> bool:
@@ -166,8 +166,7 @@ class ForwardBackward(Reward):
     def _values(self, window: Window, states: np.ndarray, actions: np.ndarray) -> Tensor:
         goals = self._goal(window.episode)  # Even in warm-up, so that a bad goal fails early.
         if self.updates < self._warmup:
-            window.covers = 0
-            return torch.zeros(len(actions), device=self._placement.resolve()[0])
+            return window.pay_latest(torch.zeros(0, device=self._placement.resolve()[0]))
         window.extras["ready"] = 1.0
         return self._learner_for(states, actions).values(states, actions, goals)
 
@@ -183,7 +182,7 @@ class ForwardBackward(Reward):
     def _learner_for(self, states: np.ndarray, actions: np.ndarray) -> Learner:
         sizes = (states.shape[1], actions.shape[1])
         if self._learner is None:
-            self._learner = Learner(*sizes, self._training, self._placement.resolve()[0])
+            self._learner = Learner(*sizes, self._training, self._placement.resolve()[0], {})
         if sizes != self._learner.sizes:
             raise ValueError(
                 f"It learned on (features, actions) of {self._learner.sizes}: {sizes}."
@@ -209,17 +208,17 @@ class ForwardBackward(Reward):
     def _read_videos(self, goal: Any) -> list[tuple[Any, np.ndarray]]:
         return [(v, numbered_frame(v, self.view, self._index)) for v in find_videos(goal)]
 
+    def _embed_goals(self, goals: list[list[tuple[Any, np.ndarray]]]) -> list[np.ndarray]:
+        return [self.features([frame for _, frame in goal]) for goal in goals]
+
     def _goal(self, episode: Episode) -> np.ndarray:
-        name = self._goals.name(episode)
-        if name not in self._embedded:
-            frames = []
-            for video, frame in self._goals.by_name[name]:
-                if self._texts is not None:
-                    best = best_match(video, self._texts.of(episode), self._reader)
-                    frame = numbered_frame(video, self.view, best)
-                frames.append(frame)
-            self._embedded[name] = self.features(frames)
-        return self._embedded[name]
+        if self._texts is None:
+            return self._goals.embedded(episode)
+        if (name := self._goals.name(episode)) not in self._matched:
+            videos, text = [video for video, _ in self._goals.of(episode)], self._texts.of(episode)
+            best = [numbered_frame(v, self.view, best_match(v, text, self._reader)) for v in videos]
+            self._matched[name] = self.features(best)
+        return self._matched[name]
 
 
 def _steps(window: Window, states: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:

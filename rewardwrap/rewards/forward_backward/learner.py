@@ -1,8 +1,8 @@
 """Trains the two maps on steps, and values actions with them."""
 
 import copy
+import functools
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import torch
@@ -13,8 +13,8 @@ from rewardwrap.encoders.transfer import upload
 from rewardwrap.engine.reward import State
 from rewardwrap.networks.forward_backward import Maps, on_sphere
 from rewardwrap.rewards.forward_backward import losses
-
-_MOMENTS = ("step", "exp_avg", "exp_avg_sq")
+from rewardwrap.training.online import OnlineNetwork, seeded
+from rewardwrap.training.tensors import as_arrays, under
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,15 +57,22 @@ class Learner:
     Every draw follows from the seed and the number of updates, so a resumed run carries on exactly.
     """
 
-    def __init__(self, features: int, actions: int, training: Training, device: torch.device):
+    def __init__(
+        self, features: int, actions: int, training: Training, device: torch.device, state: State
+    ) -> None:
         self.sizes, self._training, self._device = (features, actions), training, device
-        with torch.device("meta"):
-            self._maps = Maps(features, actions, training.z_dim, training.hidden)
-        self._maps.to_empty(device="cpu").initialise(torch.Generator().manual_seed(training.seed))
-        self._target = copy.deepcopy(self._maps.to(device)).requires_grad_(False)
-        self._adam = torch.optim.Adam(self._maps.parameters(), training.learning_rate, fused=True)
-        self.updates = self.seen = 0
+        build = functools.partial(Maps, features, actions, training.z_dim, training.hidden)
+        self._maps = seeded(build, training.seed, device)
+        self._online = OnlineNetwork(self._maps, training.learning_rate, state, "maps/")
+        self._target = copy.deepcopy(self._maps).requires_grad_(False)
+        if target := under(state, "target/"):
+            self._target.load_state_dict(target)
+        self.updates = int(state.get("updates", 0))
         self.forget()
+        if "steps" in state:
+            self._steps, self.seen = state["steps"], int(state["seen"])
+            if len(self._steps) != min(self.seen, training.capacity):
+                raise ValueError(f"It kept {len(self._steps)} steps. Set capacity to that.")
 
     def forget(self) -> None:
         """Frees the steps that it has kept."""
@@ -97,44 +104,18 @@ class Learner:
         z = on_sphere(self._tensor(random.standard_normal((len(steps), training.z_dim))))
         parts = self._losses(self._tensor(steps), z)
         total = parts["measure"] + training.ortho * parts["ortho"] + training.q * parts.get("q", 0)
-        self._adam.zero_grad()
-        total.backward()
-        self._adam.step()
+        self._online.descend(total)
         for slow, fast in zip(self._target.parameters(), self._maps.parameters(), strict=True):
             slow.lerp_(fast.detach(), training.tau)
         self.updates += 1
         return {name: loss.detach() for name, loss in {**parts, "total": total}.items()}
 
     def state(self, weights_only: bool) -> State:
-        tensors = self._maps.state_dict(prefix="maps/")
         state = {"sizes": np.array(self.sizes), "updates": np.array(self.updates)}
         if not weights_only:
-            tensors |= self._target.state_dict(prefix="target/")
-            for index, moments in self._adam.state_dict()["state"].items():
-                tensors |= {f"adam/{index}/{name}": moments[name] for name in _MOMENTS}
+            state |= as_arrays(self._target.state_dict(), "target/")
             state |= {"steps": self._steps[: self.seen], "seen": np.array(self.seen)}
-        return state | {key: tensor.cpu().numpy() for key, tensor in tensors.items()}
-
-    @classmethod
-    def from_state(cls, state: State, training: Training, device: torch.device) -> Self:
-        def under(prefix: str) -> dict[str, Tensor]:
-            keys = (key for key in state if key.startswith(prefix))
-            return {key.removeprefix(prefix): torch.tensor(state[key]) for key in keys}
-
-        features, actions = state["sizes"].tolist()
-        learner = cls(features, actions, training, device)
-        learner._maps.load_state_dict(under("maps/"))
-        learner._target.load_state_dict(under("target/") or under("maps/"))
-        adam = learner._adam.state_dict()
-        if under("adam/0/"):
-            adam["state"] = {i: under(f"adam/{i}/") for i in adam["param_groups"][0]["params"]}
-        learner._adam.load_state_dict(adam)
-        learner.updates = int(state["updates"])
-        if "steps" in state:
-            learner._steps, learner.seen = state["steps"], int(state["seen"])
-            if len(learner._steps) != min(learner.seen, training.capacity):
-                raise ValueError(f"It kept {len(learner._steps)} steps. Set capacity to that.")
-        return learner
+        return state | self._online.state(weights_only)
 
     def _losses(self, steps: Tensor, z: Tensor) -> dict[str, Tensor]:
         state, action, after, next_action, terminal = steps.split([*self.sizes, *self.sizes, 1], 1)

@@ -1,7 +1,7 @@
 """GenRL (arXiv 2406.18043): a prompt becomes a run of latents, and frames are paid for matching."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from torch import Tensor
@@ -10,7 +10,7 @@ from rewardwrap import encoders
 from rewardwrap.checks import choice, flag, fraction, whole
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import download
-from rewardwrap.engine.reward import NEVER, Window
+from rewardwrap.engine.reward import NEVER, FittedOptions, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import Videos, find_videos
@@ -61,7 +61,7 @@ class GenRL(Fitted):
         device: str = "auto",
         precision: str = "fp32",
         batch_size: int = 64,
-        **options: Any,
+        **options: Unpack[FittedOptions],
     ) -> None:
         self._score = choice("score", score, SCORES)
         self._align = choice("align", align, ["causal", "initial", "sequence"])
@@ -83,23 +83,24 @@ class GenRL(Fitted):
             raise ValueError(f"{model} was fitted with an encoder object. Pass it as encoder=.")
         self._encoder = encoders.load(encoder, device=device, precision=precision)
         if video is not None:
-            self._prompts: Goals[Any] = Goals(self, video, goal_key, self._read_clips)
+            self._prompts: Goals[Any] = Goals(
+                self, video, goal_key, self._read_clips, self._targets_for
+            )
         else:
             self._encoder.reading_text()
             given, read = (text, sentences) if task is None else (task, _sentence_for)
-            self._prompts = Goals(self, given, goal_key, read)
-        self._targets: dict[str, Latents] = {}  # Filled in place, so that copies share it.
+            self._prompts = Goals(self, given, goal_key, read, self._targets_for)
 
     def imagine(self, goal: str = "") -> np.ndarray:
         """The target as uint8 frames (horizon, 64, 64, 3). `goal` picks from a dict of prompts."""
-        features = self._target(choice("goal", goal, self._prompts.by_name)).features
+        features = self._prompts.embedded_for([goal])[0][0].features
         with self.runner.running():
             pixels = self.network.autoencoder.decode(features)
         return (pixels.clamp(0, 1) * 255).round().byte().cpu().numpy()
 
     def score(self, windows: list[Window], learn: bool) -> np.ndarray:
         values, network = [], self.network
-        targets = [self._target(self._prompts.name(window.episode)) for window in windows]
+        targets = [self._prompts.embedded(window.episode) for window in windows]
         pairs = zip(self.encoded(windows, network.autoencoder), targets, strict=True)
         tables = [table(self._score, latents_of(network, logs), target) for logs, target in pairs]
         for window, new in zip(windows, download(tables), strict=True):
@@ -110,7 +111,7 @@ class GenRL(Fitted):
                 del rows[:-SPAN]
             else:
                 values.append(
-                    window.settle(self._aligned(rows)) if window.is_last else window.defer()
+                    window.pay_latest(self._aligned(rows) if window.is_last else np.zeros(0))
                 )
         return np.concatenate(values)
 
@@ -128,14 +129,12 @@ class GenRL(Fitted):
         view = self._encoder.view(View(), length)
         return np.concatenate([prompt_clips(video, view, length) for video in find_videos(source)])
 
-    def _target(self, name: str) -> Latents:
-        if name not in self._targets:
-            embeddings = self._embed(self._prompts.by_name[name]).to(self.runner.device)
-            with self.runner.running():
-                self._targets[name] = target_of(
-                    self.network, embeddings, self._horizon, self._aligner
-                )
-        return self._targets[name]
+    def _targets_for(self, prompts: list[Any]) -> list[Latents]:
+        embedded = [self._embed(prompt).to(self.runner.device) for prompt in prompts]
+        with self.runner.running():
+            return [
+                target_of(self.network, each, self._horizon, self._aligner) for each in embedded
+            ]
 
     def _embed(self, prompt: Any) -> Tensor:
         is_text = isinstance(prompt, list)

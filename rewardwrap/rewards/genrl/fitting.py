@@ -25,7 +25,7 @@ from rewardwrap.training.episodes import Episodes
 from rewardwrap.training.loop import Task, train
 from rewardwrap.training.models import save_model, workspace
 from rewardwrap.training.recipes import Recipe, check_sizes, choose
-from rewardwrap.wrappers.base import plain
+from rewardwrap.wrappers.base import to_json_types
 
 _IMAGE_CLIP, _BACKGROUND_FRAMES, _STATISTICS_RUNS = 8, 512, 64
 
@@ -173,7 +173,7 @@ def fit(
 def _as_spec(encoder: Any) -> Any:
     """How the model remembers its encoder. An object cannot be stored."""
     try:
-        return json.loads(json.dumps(plain(encoder)))
+        return json.loads(json.dumps(to_json_types(encoder)))
     except TypeError:
         return None
 

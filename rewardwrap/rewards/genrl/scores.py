@@ -23,6 +23,8 @@ class Latents(NamedTuple):
 
 def table(score: str, seen: Latents, target: Latents) -> Tensor:
     """Each of T steps against each of M targets, (T, M)."""
+    if seen.logs.device.type == "mps":  # It has no float64.
+        seen, target = (Latents(*(part.cpu() for part in each)) for each in (seen, target))
     ours, theirs = seen.logs.flatten(1).double(), target.logs.flatten(1).double()
     if score == "combo":
         return table("cosine", seen, target) + table("neg_kl", seen, target)

@@ -151,8 +151,8 @@ class Progress(Reward):
     def _ending(self, learner: Learner, succeeded: bool, value: float) -> float:
         """What a termination adds to the `value` of its own step."""
         added = success_value(self.gamma, learner.best_return) - value if succeeded else 0.0
-        if self.statistics is not None:
-            added += standardising_offset(self.statistics.mean, self.gamma, succeeded)
+        if self.schedule.statistics is not None:
+            added += standardising_offset(self.schedule.statistics.mean, self.gamma, succeeded)
         return added
 
     def _read(self, videos: list[Video]) -> Demos:

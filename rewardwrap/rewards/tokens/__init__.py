@@ -3,16 +3,24 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from torch import Tensor, nn
 
 from rewardwrap.encoders.transfer import download
-from rewardwrap.engine.reward import Window
+from rewardwrap.engine.reward import FittedOptions, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.rewards.fitted import Fitted, Model, Runner
 from rewardwrap.rewards.tokens import authors
+
+
+class PredictiveOptions(FittedOptions, total=False):
+    """The options of `Predictive`."""
+
+    config: PathLike | None
+    task: str | None
+    standardise: Any
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Predictive(Fitted):
         config: PathLike | None = None,
         task: str | None = None,
         standardise: Any = True,
-        **options: Any,
+        **options: Unpack[FittedOptions],
     ) -> None:
         if (checkpoint := authors.find(model)) is not None:
             opened = authors.open_model(checkpoint, config, self.kind, build)

@@ -1,14 +1,17 @@
 """Pays for following a demo, frame by frame."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from rewardwrap import encoders
+from rewardwrap.arrays import stack
 from rewardwrap.checks import choice, fraction, positive, whole
 from rewardwrap.encoders.transfer import download
-from rewardwrap.engine.reward import NEVER, Reward, Window
+from rewardwrap.engine.reward import NEVER, Reward, RewardOptions, Window
+from rewardwrap.engine.windows import encode_frames
 from rewardwrap.media.videos import Videos
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.rewards.scores import PERFECT, SCORES
@@ -75,7 +78,7 @@ class Tracking(Reward):
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
         self.align, self._score = choice("align", align, SETTINGS), choice("score", score, SCORES)
@@ -99,11 +102,11 @@ class Tracking(Reward):
             encoder, device=device, precision=precision, batch_size=batch_size
         )
         view = self.encoder.view(self.view)
-        self.declare(view=view, first_frame=align in ("orca", "initial", "sequence"))
+        opens = align in ("orca", "initial", "sequence")
+        self.declare(view=view, first_frame=opens, tensors=self.encoder.takes_tensors)
         sampling = _sampling(align, whole("stride", stride), demo_frames)
-        self._demos = Goals(
-            self, demo, goal_key, lambda one: Demos(one, self.encoder, view, score, *sampling)
-        )
+        read = functools.partial(Demos, encoder=self.encoder, view=view, score=score, **sampling)
+        self._demos = Goals(self, demo, goal_key, read, embed=list)
 
     @property
     def accrues(self) -> bool:
@@ -111,18 +114,13 @@ class Tracking(Reward):
         return "scale" not in self._settings
 
     def score(self, windows: list[Window], learn: bool) -> np.ndarray:
-        frames = [self._new_frames(window) for window in windows]
-        seen = self.encoder.embed(np.array([frame for own in frames for frame in own])[:, None])
+        seen = encode_frames(windows, lambda frames: self.encoder.embed(stack(frames)[:, None]))
         pay = self._as_it_goes if self.align in _CAUSAL else self._at_the_end
-        demos = [self._demos.of(window.episode) for window in windows]
-        parts = zip(demos, seen.split([len(own) for own in frames]), strict=True)
+        demos = [self._demos.embedded(window.episode) for window in windows]
+        parts = zip(demos, seen, strict=True)
         scores = download([own.scores(part) for own, part in parts])
         rows = zip(windows, demos, scores, strict=True)
         return np.concatenate([pay(window, own.split(table)) for window, own, table in rows])
-
-    def _new_frames(self, window: Window) -> list[np.ndarray]:
-        opens = self.needs.first_frame and not window.episode.memory
-        return [window.episode.first.frame] * opens + window.frames
 
     def _as_it_goes(self, window: Window, tables: list[np.ndarray]) -> np.ndarray:
         memory, steps = window.episode.memory, np.array([s.step for s in window.samples])
@@ -147,10 +145,10 @@ class Tracking(Reward):
         held = window.episode.memory.setdefault("tables", [])
         held.append(tables)
         if not window.is_last:
-            return window.defer()
-        demos = self._demos.of(window.episode)
+            return window.pay_latest(np.zeros(0))
+        demos = self._demos.embedded(window.episode)
         values = (self._aligned(np.concatenate(t), demos) for t in zip(*held, strict=True))
-        return window.settle(max(values, key=np.sum))
+        return window.pay_latest(max(values, key=np.sum))
 
     def _aligned(self, table: np.ndarray, demos: Demos) -> np.ndarray:
         settings = dict(self._settings)
@@ -177,11 +175,11 @@ def _settings(align: str, **given: tuple[Any, Any]) -> dict[str, Any]:
     return SETTINGS[align] | chosen
 
 
-def _sampling(align: str, stride: int, demo_frames: int | None) -> tuple[int, int | None]:
+def _sampling(align: str, stride: int, demo_frames: int | None) -> dict[str, Any]:
     if align == "orca" and stride > 1:
         raise ValueError('"orca" ignores pace, so it takes no stride. Use demo_frames to thin it.')
     if demo_frames is None:
-        return stride, _ORCA_FRAMES if align == "orca" else None
+        return {"stride": stride, "limit": _ORCA_FRAMES if align == "orca" else None}
     if stride > 1 or whole("demo_frames", demo_frames) > MAX_FRAMES:
         raise ValueError(f"demo_frames may be up to {MAX_FRAMES}, and takes the place of stride.")
-    return stride, int(demo_frames)
+    return {"stride": stride, "limit": int(demo_frames)}

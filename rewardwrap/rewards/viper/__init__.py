@@ -1,7 +1,7 @@
 """VIPER (arXiv 2305.14343): how likely a model of expert videos finds each frame."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from torch import Tensor
 
@@ -10,7 +10,7 @@ from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.files import PathLike
 from rewardwrap.networks.videogpt import VideoGPT
 from rewardwrap.rewards.fitted import Runner
-from rewardwrap.rewards.tokens import Predictive, Scoring
+from rewardwrap.rewards.tokens import Predictive, PredictiveOptions, Scoring
 
 SCORES = ("likelihood", "joint", "entropy")
 
@@ -47,7 +47,7 @@ class Viper(Predictive):
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[PredictiveOptions],
     ) -> None:
         runner = Runner(Placement(device, precision), batch_size)
         scoring = ViperScoring(choice("score", score, SCORES))

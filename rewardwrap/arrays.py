@@ -1,0 +1,144 @@
+"""The few array operations that are spelled differently in NumPy and in torch.
+
+A tree is an array, or a dict or tuple of trees, as observations and actions are. This module never
+imports torch: it meets tensors only in programs that have imported torch already.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+Array = Any
+"""A NumPy array or a torch tensor."""
+
+
+def is_tensor(value: Any) -> bool:
+    return hasattr(value, "detach")
+
+
+def namespace(array: Array) -> Any:
+    """The module of `array`, for the functions that NumPy and torch spell alike."""
+    return sys.modules["torch"] if is_tensor(array) else np
+
+
+def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """Calls `function` on each array of `tree`, and on the matching arrays of `others`."""
+    if type(tree) is np.ndarray:
+        return function(tree, *others)
+    if isinstance(tree, Mapping):
+        return {
+            k: map_arrays(function, v, *(other[k] for other in others)) for k, v in tree.items()
+        }
+    if isinstance(tree, tuple):
+        return tuple(map_arrays(function, *parts) for parts in zip(tree, *others, strict=True))
+    return function(tree, *others)
+
+
+def to_numpy(tree: Any) -> Any:
+    """Copies each tensor of `tree` to the host. NumPy has no bfloat16, so that becomes float32."""
+
+    def convert(array: Any) -> Any:
+        if not is_tensor(array):
+            return array
+        is_bfloat16 = array.dtype == namespace(array).bfloat16
+        return (array.float() if is_bfloat16 else array).detach().cpu().numpy()
+
+    return map_arrays(convert, tree)
+
+
+def like(reference: Any, tree: Any) -> Any:
+    """`tree` as tensors on the device of `reference` if that holds any, or else in NumPy."""
+    arrays: list[Any] = []
+    map_arrays(arrays.append, reference)
+    tensor = next(filter(is_tensor, arrays), None)
+    if tensor is None:
+        return to_numpy(tree)
+    return map_arrays(lambda array: namespace(tensor).as_tensor(array, device=tensor.device), tree)
+
+
+def floats(reference: Array, values: Any) -> Array:
+    """`values` as float32 on the device of `reference`, or as float64 if that is in NumPy."""
+    if is_tensor(reference):
+        torch = namespace(reference)
+        return torch.as_tensor(values, dtype=torch.float32, device=reference.device).detach()
+    return np.asarray(values.detach().cpu().double() if is_tensor(values) else values, np.float64)
+
+
+def zeros(reference: Array, shape: int | tuple[int, ...]) -> Array:
+    """Zeros with the library, device and dtype of `reference`, which can always be written to."""
+    if not is_tensor(reference):
+        return np.zeros(shape, reference.dtype)
+    # A tensor that was made in inference mode could not be changed by a step outside that mode.
+    with namespace(reference).inference_mode(False):
+        return reference.new_zeros(shape)
+
+
+def copy(tree: Any) -> Any:
+    return map_arrays(lambda a: a.detach().clone() if is_tensor(a) else np.array(a), tree)
+
+
+def take(tree: Any, rows: np.ndarray) -> Any:
+    """Copies the given rows of each array. `rows` may have any shape."""
+
+    def gather(array: Array) -> Array:
+        if not is_tensor(array):
+            return np.asarray(array).take(rows, 0)
+        return array.index_select(0, like(array, rows.ravel())).unflatten(0, rows.shape)
+
+    return map_arrays(gather, tree)
+
+
+def put(array: Array, rows: np.ndarray, values: Array) -> None:
+    """Writes `values` to the given rows, in place."""
+    if is_tensor(array):
+        array.index_copy_(0, like(array, rows), values)
+    else:
+        array[rows] = values
+
+
+def add_at(totals: Array, indices: np.ndarray, values: Array) -> None:
+    """Adds `values` to a flat array in place. An index may occur more than once."""
+    if is_tensor(totals):
+        totals.index_add_(0, like(totals, indices), values)
+    else:
+        np.add.at(totals, indices, values)
+
+
+def stack(trees: Sequence[Any], axis: int = 0) -> Any:
+    return map_arrays(lambda *parts: namespace(parts[0]).stack(parts, axis), *trees)
+
+
+def concatenate(trees: Sequence[Any], axis: int = 0) -> Any:
+    return map_arrays(lambda *parts: namespace(parts[0]).concatenate(parts, axis), *trees)
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """An array that holds each value as it is, whatever its type or shape."""
+    return np.fromiter(values, object, len(values))
+
+
+def batch_of_one(tree: Any) -> Any:
+    """A copy of one env's observation or action, with a leading axis. Text stays an object."""
+
+    def convert(value: Any) -> np.ndarray:
+        array = np.array(to_numpy(value))[None]
+        return array if array.dtype.kind in "biuf" else objects([value])
+
+    return map_arrays(convert, tree)
+
+
+def is_autocasting() -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+
+
+@contextlib.contextmanager
+def without_autocast() -> Iterator[None]:
+    """Keeps a trainer's `torch.autocast` from changing the precision of our models."""
+    with contextlib.ExitStack() as blocks:
+        for device in ("cpu", "cuda") if is_autocasting() else ():
+            blocks.enter_context(sys.modules["torch"].autocast(device, enabled=False))
+        yield

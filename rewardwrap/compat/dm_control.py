@@ -1,0 +1,40 @@
+"""dm_control's private names."""
+
+import math
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+
+def step_limit(env: Any) -> int | None:
+    """The length of an episode of a suite task. Its wrappers may count steps in another way."""
+    is_suite = type(env).__module__ == "dm_control.rl.control"
+    return math.ceil(env._step_limit) if is_suite and env._step_limit < math.inf else None
+
+
+def lift_time_limit(layers: Iterable[Any]) -> None:
+    """Stops suite and composer tasks from ending on their own clock."""
+    for layer in layers:
+        if type(layer).__module__.startswith("dm_control."):
+            limits = {"_step_limit", "_time_limit"} & vars(layer).keys()
+            vars(layer).update(dict.fromkeys(limits, math.inf))
+
+
+def use_backend(backend: str) -> None:
+    """Switches a dm_control that was imported before MUJOCO_GL was set, and so chose GLFW."""
+    if (render := sys.modules.get("dm_control._render")) and backend != render.BACKEND:
+        vars(render).update(BACKEND=backend, Renderer=getattr(render, f"_import_{backend}")())
+
+
+def make_current(contexts: Any) -> None:
+    """dm_control does not notice when another library has taken over the thread's GL context."""
+    with contexts.gl.make_current() as thread:
+        thread.call(contexts.gl._platform_make_current)
+
+
+def has_contexts(physics: Any) -> bool:
+    return bool(physics._contexts)
+
+
+def free_contexts(physics: Any) -> None:
+    physics._free_rendering_contexts()

@@ -1,0 +1,118 @@
+"""Gymnasium's private names, and the workarounds that depend on how its wrappers are written."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
+
+from rewardwrap.compat import sb3
+
+
+def find_spec(id: str) -> EnvSpec:
+    """Looks an id up as `gym.make` does, with its `module:` prefix or without its version."""
+    return gym.envs.registration._find_spec(id)
+
+
+def limit_of(wrapper: TimeLimit[Any, Any]) -> int:
+    return wrapper._max_episode_steps
+
+
+def set_limit(wrapper: TimeLimit[Any, Any], steps: int) -> None:
+    wrapper._max_episode_steps = steps
+
+
+def elapsed_steps(wrapper: TimeLimit[Any, Any]) -> int:
+    return wrapper._elapsed_steps or 0
+
+
+def replace_envs(vector: gym.vector.SyncVectorEnv, envs: Sequence[gym.Env[Any, Any]]) -> None:
+    """Puts `envs` in a live vector env, whose spaces and buffers follow theirs."""
+    makers = [iter(envs).__next__] * len(envs)
+    settings = vector.copy, vector.observation_mode, vector.autoreset_mode
+    gym.vector.SyncVectorEnv.__init__(vector, makers, *settings)
+
+
+class OuterLimit:
+    """A `TimeLimit` outside one of our wrappers, as `gym.make(id, max_episode_steps=)` adds.
+
+    Gymnasium gives a wrapper no link to those outside it, so this is found among the callers.
+    """
+
+    def __init__(self, wrapper: TimeLimit[Any, Any]) -> None:
+        self._wrapper = wrapper
+
+    @classmethod
+    def of_caller(cls) -> Self | None:
+        """The tightest limit among the wrappers whose `reset` has led to this call."""
+        frame: Any = sys._getframe(1)
+        limits = []
+        while frame is not None and isinstance(caller := frame.f_locals.get("self"), gym.Wrapper):
+            limits += [caller] if isinstance(caller, TimeLimit) else []
+            frame = frame.f_back
+        return cls(min(limits, key=limit_of)) if limits else None
+
+    def cuts_after(self, steps: int) -> bool:
+        """Whether the step that follows `steps` is the last. The two must be counting alike."""
+        return steps == elapsed_steps(self._wrapper) == limit_of(self._wrapper) - 1
+
+
+def log_ending(env: gym.Env[Any, Any], info: dict[str, Any]) -> dict[str, Any]:
+    """Makes the episode loggers inside `env` log an ending that was decided after their step.
+
+    Each takes back its count of that step, and is then given it again as an ending.
+    """
+    while isinstance(env, gym.Wrapper):
+        if isinstance(env, RecordEpisodeStatistics):
+            env.episode_lengths -= 1
+            info = _ended(env, 0.0, info)
+        elif sb3.is_monitor(env):
+            info = _ended(env, sb3.take_back_step(env), info)
+        env = env.env
+    return info
+
+
+class _Ending:
+    def __init__(self, reward: float, info: dict[str, Any]) -> None:
+        self._step = (None, reward, False, True, info)
+
+    def step(self, action: Any) -> Any:
+        return self._step
+
+
+def _ended(logger: Any, reward: float, info: dict[str, Any]) -> dict[str, Any]:
+    inner, logger.env = logger.env, _Ending(reward, {k: info[k] for k in info if k != "episode"})
+    try:
+        return {**logger.step(None)[4], **info}
+    finally:
+        logger.env = inner
+
+
+def offscreen_viewer(renderer: Any) -> Any:
+    """The viewer that a `MujocoRenderer` draws arrays with. It is made if there is none yet."""
+    return renderer._get_viewer("rgb_array")
+
+
+def remove_offscreen_viewer(renderer: Any) -> Any:
+    """Returns that viewer, or None if there was none. The next render makes a new one."""
+    return renderer._viewers.pop("rgb_array", None)
+
+
+@contextlib.contextmanager
+def hooked(viewer: Any, before: Callable[[], None], after: Callable[[Any], Any]) -> Iterator[None]:
+    """Makes a viewer call `before` once its scene is laid out, and return `after(frame)`."""
+    draw, add = viewer.render, viewer._add_marker_to_scene
+
+    def render(*args: Any, **kwargs: Any) -> Any:
+        viewer.add_marker()  # Markers are all that it adds between layout and drawing.
+        return after(draw(*args, **kwargs))
+
+    viewer.render = render
+    viewer._add_marker_to_scene = lambda marker: add(marker) if marker else before()
+    try:
+        yield
+    finally:
+        del viewer.render, viewer._add_marker_to_scene

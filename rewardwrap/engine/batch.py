@@ -1,0 +1,66 @@
+"""The input of one model call."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from rewardwrap.arrays import Array, take
+
+_FOR_EACH_ITEM = ("steps", "actions", "observations", "readings", "passed", "info")
+
+
+@dataclass(slots=True)
+class Batch:
+    """B items to score, from the R envs that are due. An item is a step, or a clip of T steps.
+
+    The items of one env are next to each other, oldest first. For a clip reward, each array that
+    is described as (B, ...) has the shape (B, T, ...). Inputs that were not declared are None.
+
+    Attributes:
+        rows: Which envs are due, (R,).
+        counts: How many items each has, (R,).
+        terminated, truncated: The end flags of each env's last step, (R,).
+        steps: The number of each step in its episode, (B,).
+        frames: uint8 (B, H, W, 3). With `on_request`, only those of the items that `has_frame`.
+        actions: The executed actions that led to the frames, (B, ...).
+        observations: The env's own, (B, ...), or a dict of such arrays.
+        readings: What the reward's sensor gave, (B, ...).
+        passed: 0 where the probe failed, and else how often it has passed in the episode, (B,).
+        info: For each declared key, (B,).
+        reset_info: For each declared key, the value that each env's episode began with, (R,).
+        starts: For a reward that needs the first frame, the envs whose first item is that frame,
+            (R,). It must be scored like any other, but its score is never paid.
+        episodes: For a reward that scores windows, each env's `Episode`, (R,).
+        extras: The reward puts an array (R,) here for each info key that it declares.
+        num_scores: The reward sets this, (R,), if it does not return a score for each item.
+    """
+
+    rows: np.ndarray
+    counts: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    steps: np.ndarray
+    frames: Array = None
+    has_frame: Array = None
+    actions: Any = None
+    observations: Any = None
+    readings: Array = None
+    passed: Array = None
+    info: Any = None
+    reset_info: dict[str, np.ndarray] = field(default_factory=dict)
+    starts: Array = None
+    episodes: Array = None
+    extras: dict[str, Array] = field(default_factory=dict)
+    num_scores: np.ndarray | None = None
+
+    def drawn(self) -> Self:
+        """The items that have a frame, as a batch for another reward that this one holds."""
+        items = np.flatnonzero(self.has_frame)
+        owners = np.arange(len(self.rows)).repeat(self.counts)[items]
+        envs, counts = np.unique(owners, return_counts=True)
+        parts = {name: (getattr(self, name), items) for name in _FOR_EACH_ITEM}
+        for name in ("rows", "terminated", "truncated", "reset_info", "starts", "episodes"):
+            parts[name] = (getattr(self, name), envs)
+        taken = {name: take(*part) for name, part in parts.items() if part[0] is not None}
+        return replace(self, counts=counts, has_frame=None, extras={}, **taken)

@@ -1,0 +1,80 @@
+"""What a reward asks to be given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from rewardwrap.media.images import View
+
+Info = dict[str, Any]
+
+NEVER = 2**40
+"""The `every` of a reward that is due only when the episode ends."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The inputs of one reward. They are plain data, so they can be sent to a worker.
+
+    Attributes:
+        view: The picture that the reward looks at, or None if it needs no frames.
+        every: Steps between model calls.
+        frames: For a clip reward, the frames in a clip. None means a score for every step.
+        window: For a clip reward, the steps that a clip looks back over, or "episode".
+            None means since the last call.
+        first_frame: Whether the reward needs the frame before its first step.
+        on_request: Whether frames are drawn only when `Reward.request_frames` asks for them.
+        actions: Whether the reward needs the executed actions.
+        observation: Whether the reward needs the env's observation, from beneath `pixels=`.
+        sensor: A picklable function of the env, which is read after every reset and step.
+        info: Keys of each step's info.
+        reset_info: Keys of the reset's options, or else of its info or its observation.
+        probe: A picklable test of (the reset's info and options, the step's info). It runs beside
+            the env, so that whole infos need not leave a worker.
+        probe_ends: Whether passing the probe terminates the episode.
+        tensors: Whether the reward takes a simulator's tensors as they are, and leaves them
+            unchanged. Otherwise it is given NumPy arrays of its own.
+    """
+
+    view: View | None = None
+    every: int = 1
+    frames: int | None = None
+    window: int | str | None = None
+    first_frame: bool = False
+    on_request: bool = False
+    actions: bool = False
+    observation: bool = False
+    sensor: Callable[[Any], Any] | None = None
+    info: tuple[str, ...] = ()
+    reset_info: tuple[str, ...] = ()
+    probe: Callable[[Info, Info], bool] | None = None
+    probe_ends: bool = False
+    tensors: bool = False
+
+    def is_sampled(self, step: Any) -> Any:
+        """For a clip reward, whether each step is one of ceil(k * every / frames), k = 1, 2, ..."""
+        return step * self.frames % self.every < self.frames
+
+    @property
+    def first_view(self) -> View | None:
+        """The picture to draw at the reset, if any."""
+        return self.view if self.first_frame or self.window == "episode" else None
+
+
+class NeedsFields(TypedDict, total=False):
+    """The keywords of `Reward.declare`."""
+
+    view: View | None
+    every: int
+    frames: int | None
+    window: int | str | None
+    first_frame: bool
+    on_request: bool
+    actions: bool
+    observation: bool
+    sensor: Callable[[Any], Any] | None
+    info: tuple[str, ...]
+    reset_info: tuple[str, ...]
+    probe: Callable[[Info, Info], bool] | None
+    probe_ends: bool
+    tensors: bool

@@ -1,0 +1,252 @@
+"""One reward's schedule and unpaid scores, for a batch of envs."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rewardwrap import arrays
+from rewardwrap.arrays import Array
+from rewardwrap.engine.batch import Batch
+from rewardwrap.engine.calls import Background, checked_scores
+from rewardwrap.engine.episodes import Episodes
+from rewardwrap.engine.inputs import Inputs, owned
+from rewardwrap.engine.needs import NEVER, Needs
+from rewardwrap.engine.payment import Credit, PendingScores, Scores
+from rewardwrap.engine.reward import Reward
+from rewardwrap.engine.schedule import Schedule
+from rewardwrap.engine.sources import Fields, Step
+
+
+class Term:
+    """Calls one reward's model when its envs are due, and pays the scores.
+
+    Args:
+        schedule: In place of the reward's own.
+        min_every: A per-step reward is called no more often than this, for larger batches.
+
+    Attributes:
+        keys: Its entries in `info`.
+        declared: The reward's needs as they were when the term last started, or None if it is off.
+        needs: What is captured for it.
+        reach: How many of an env's latest steps one payment can belong to.
+        requested: With `on_request`, the rows that must be drawn after their next step.
+        on_scored: Is shown each batch and its scores.
+    """
+
+    def __init__(self, reward: Reward, schedule: Schedule | None = None, min_every: int = 1):
+        self.reward, self.schedule, self._min_every = reward, schedule or reward.schedule, min_every
+        self.name, self.needs = self.schedule.name, reward.needs
+        is_standardised = self.schedule.statistics is not None
+        self._extras = list(dict.fromkeys([*reward.extras, *["raw"] * is_standardised]))
+        parts = ("", "/score", "/scored", *(f"/{extra}" for extra in self._extras))
+        self.keys = [f"reward/{self.name}{part}" for part in parts]
+        self.declared: Needs | None = None
+        self.on_scored: Callable[[Batch, Scores], None] | None = None
+
+    def attach(self, episodes: Episodes, background: Background, lag: int, training: bool) -> None:
+        self._episodes, self._background = episodes, background
+        self._lag, self._training = lag, training
+        self.restart(None)
+
+    def restart(self, declared: Needs | None) -> None:
+        """Drops all that is unpaid, and from now on captures what the reward has `declared`."""
+        self.declared, needs, num_envs = declared, self.reward.needs, len(self._episodes.steps)
+        is_per_step = needs.frames is None
+        self.needs = replace(needs, every=max(needs.every, self._min_every * is_per_step))
+        self.reach = self.needs.every * (self._lag + is_per_step) + (not is_per_step)
+        self._inputs = Inputs(self.reward, self.needs, num_envs)
+        self._pending: list[PendingScores] = []
+        self._credited = np.zeros(num_envs, int)  # The last step whose score was handed out.
+        self._passes, self._ones = np.zeros(num_envs, int), np.ones(num_envs, int)
+        self._windows = np.empty(num_envs, object) if self.reward.scores_windows else None
+        self._previous: Array = None  # Each row's latest score, for pay="change".
+        self._borrows = needs.tensors and not self._lag and self._windows is None
+        self.requested = np.zeros(num_envs, bool)
+
+    def begin(self, rows: np.ndarray, first: Fields) -> None:
+        """Starts an episode in `rows`, or joins the one that is under way there."""
+        steps = self._credited[rows] = self._episodes.steps[rows]
+        self._passes[rows] = 0
+        if self._pending:
+            self._forget(rows)
+        if self._inputs.is_needed:
+            self._inputs.begin(rows, steps, first)
+        if self._windows is not None:
+            self._windows[rows] = self._episodes.describe(
+                rows, owned(first, self.needs), self.needs
+            )
+        if self.needs.on_request:
+            self._request(rows, steps, first)
+
+    def advance(self, step: Step, ended: np.ndarray, table: Array) -> list[Credit]:
+        """Takes one step's samples, and writes what is paid into its rows of the info `table`."""
+        (rows, fields), needs = step.samples[self.name], self.needs
+        now = self._episodes.steps[rows]
+        if needs.probe is not None:
+            self._passes[rows] += fields["passed"]
+            fields = {**fields, "passed": self._passes[rows] * fields["passed"]}
+        if needs.on_request:
+            self._request(rows, now, fields)
+            self.requested[ended] = False
+        if self._inputs.is_needed:
+            self._inputs.append(rows, now, fields)
+            is_due = ended[rows]
+            if self.schedule.pay != "end":
+                is_due = is_due | (now % needs.every == 0)
+            if len(full := self._inputs.full(rows[~is_due])):
+                self._score_early(full, table)
+            if not len(rows := rows[is_due]):
+                return []
+            now = now[is_due]
+            batch = self._take(rows, now, step.terminated[rows], step.truncated[rows])
+        else:
+            flags = step.terminated[rows], step.truncated[rows]
+            fields = fields if self._borrows else owned(fields, needs)
+            batch = Batch(rows, self._ones[: len(rows)], *flags, now, **fields)
+        if self._lag or self._pending:
+            self._submit(batch, now, table, in_background=self._lag > 0)
+            return self._pay_pending(rows, ended, table)
+        self.schedule.wait()
+        scores = self._score(self._with_episodes(batch), now, self._learns, table)
+        self._write(rows, scores, table)
+        credit = self._credit(scores)
+        self._credited[rows] = now
+        return [credit]
+
+    def flush(self, reference: Array) -> list[Credit]:
+        """Scores all that can be scored now, and hands out the credit for it without paying."""
+        if len(rows := self._inputs.waiting(np.flatnonzero(self._episodes.running))):
+            self._score_early(rows, reference)
+        calls = [call for call in self._pending if not call.is_credited]
+        credits = [self._credit(call.scores().of(call.unpaid)) for call in calls]
+        for call in calls:
+            call.is_credited = True
+        self._credited[:] = self._episodes.steps
+        return credits
+
+    def uncredited(self) -> np.ndarray:
+        """How many of each env's latest steps may still be given credit."""
+        oldest, every = self._credited + 1, self.needs.every
+        if self.needs.frames is not None:  # A clip's value belongs to the step on which it is due.
+            oldest += NEVER if self.schedule.pay == "end" else -oldest % every
+        return np.maximum(self._episodes.steps + 1 - oldest, 0)
+
+    @property
+    def _learns(self) -> bool:
+        return self._training and not self.schedule.frozen
+
+    def _request(self, rows: np.ndarray, steps: np.ndarray, fields: Fields) -> None:
+        observations = fields.get("observations")
+        given = observations if self.needs.tensors else arrays.to_numpy(observations)
+        self.requested[rows] = arrays.to_numpy(self.reward.request_frames(steps, given))
+
+    def _take(self, rows: np.ndarray, now: np.ndarray, *flags: np.ndarray) -> Batch:
+        batch = self._inputs.take(rows, now, *flags)
+        if not self.needs.tensors:
+            for name in ("frames", "actions", "observations", "info"):
+                if (value := getattr(batch, name)) is not None:
+                    setattr(batch, name, arrays.to_numpy(value))
+        return batch
+
+    def _with_episodes(self, batch: Batch) -> Batch:
+        for key in self.needs.reset_info:
+            batch.reset_info[key] = self._episodes.reset_info[key][batch.rows]
+        if self._windows is not None:
+            batch.episodes = self._windows[batch.rows]
+        return batch
+
+    def _score_early(self, rows: np.ndarray, reference: Array) -> None:
+        now, running = self._episodes.steps[rows], np.zeros(len(rows), bool)
+        self._submit(self._take(rows, now, running, running), now, reference, in_background=False)
+
+    def _submit(self, batch: Batch, now: np.ndarray, reference: Array, in_background: bool) -> None:
+        job = functools.partial(
+            self._score, self._with_episodes(batch), now, self._learns, reference
+        )
+        result: Any
+        if in_background:
+            result = self.schedule.job = self._background.submit(job, after=self.schedule.job)
+        else:
+            self.schedule.wait()
+            result = job()
+        self._pending.append(PendingScores(batch.rows, now, np.ones(len(now), bool), result))
+
+    def _score(self, batch: Batch, now: np.ndarray, learn: bool, reference: Array) -> Scores:
+        """Calls the model, and applies `pay` and the statistics. It may run in the background."""
+        values = raw = checked_scores(self.reward, batch, learn, reference)
+        counts = batch.counts if batch.num_scores is None else batch.num_scores
+        if self.schedule.pay == "change":
+            values = self._changes(batch, raw)
+        if batch.starts is not None:
+            firsts = (counts.cumsum() - counts)[batch.starts]
+            values, raw = arrays.take((values, raw), np.delete(np.arange(len(raw)), firsts))
+            counts = counts - batch.starts
+        if (statistics := self.schedule.statistics) is not None:
+            values = (values - statistics.mean) / statistics.std
+        rows, steps = batch.rows, now
+        if len(values) != len(rows) or batch.num_scores is not None:
+            rows = rows.repeat(counts)
+            steps = (now + 1 - counts.cumsum()).repeat(counts) + np.arange(len(values))
+        if batch.extras and (unknown := batch.extras.keys() - set(self._extras)):
+            raise ValueError(
+                f"Reward {self.name!r} reported {sorted(unknown)}, which its class does not list "
+                f"in `extras`. Add them there, so that every step's info has the same keys."
+            )
+        extras = {key: arrays.floats(reference, value) for key, value in batch.extras.items()}
+        scores = Scores(counts, rows, steps, values, raw, extras)
+        if self.on_scored is not None:
+            self.on_scored(batch, scores)
+        return scores
+
+    def _changes(self, batch: Batch, scores: Array) -> Array:
+        if self._previous is None:
+            self._previous = arrays.zeros(scores, len(self._credited))
+        ends, before = batch.counts.cumsum(), arrays.namespace(scores).roll(scores, 1)
+        arrays.put(before, ends - batch.counts, arrays.take(self._previous, batch.rows))
+        arrays.put(self._previous, batch.rows, arrays.take(scores, ends - 1))
+        return self.schedule.gamma * scores - before
+
+    def _pay_pending(self, rows: np.ndarray, ended: np.ndarray, table: Array) -> list[Credit]:
+        """Pays the due `rows` for all but their newest `lag` windows. An ending pays for all."""
+        limits = np.full(len(ended), -NEVER)
+        limits[rows] = self._episodes.steps[rows] - self._lag * self.needs.every * ~ended[rows]
+        credits = []
+        for call in self._pending:
+            payable = limits[call.rows] >= (-NEVER + 1 if call.is_credited else call.steps)
+            if np.count_nonzero(envs := payable & call.unpaid):
+                scores = call.scores() if envs.all() else call.scores().of(envs)
+                call.unpaid &= ~envs
+                self._write(call.rows[envs], scores, table)
+                credits += [] if call.is_credited else [self._credit(scores)]
+        self._pending = [call for call in self._pending if np.count_nonzero(call.unpaid)]
+        np.maximum(self._credited, limits, out=self._credited)
+        return credits
+
+    def _forget(self, rows: np.ndarray) -> None:
+        stays = np.ones(len(self._credited), bool)
+        stays[rows] = False
+        for call in self._pending:
+            call.unpaid &= stays[call.rows]
+        self._pending = [call for call in self._pending if np.count_nonzero(call.unpaid)]
+
+    def _write(self, rows: np.ndarray, scores: Scores, table: Array) -> None:
+        """Adds to the rows of `table` that `keys` names. The engine fills in the weighted one."""
+        arrays.add_at(table[1], scores.rows, scores.values)
+        table[2, rows] = 1
+        for index, extra in enumerate(self._extras, 3):
+            if extra in scores.extras:
+                arrays.add_at(table[index], rows, scores.extras[extra])
+            elif extra == "raw":
+                arrays.add_at(table[index], scores.rows, scores.raw)
+
+    def _credit(self, scores: Scores) -> Credit:
+        values = self.schedule.weight * scores.values
+        if self.reach == 1:
+            return Credit(scores.rows, None, values)
+        ages = self._episodes.steps[scores.rows] - scores.steps
+        if self.needs.every == NEVER:  # A step that a trainer has flushed takes no more credit.
+            ages[scores.steps <= self._credited[scores.rows]] = 0
+        return Credit(scores.rows, ages, values)

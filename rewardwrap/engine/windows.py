@@ -1,0 +1,141 @@
+"""A batch seen env by env, for rewards that carry state through an episode."""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.arrays import map_arrays
+from rewardwrap.engine.batch import Batch
+from rewardwrap.engine.needs import Info
+
+
+@dataclass(slots=True)
+class Sample:
+    """One step as one reward sees it. Whatever the reward did not declare is None or empty."""
+
+    step: int
+    frame: Any = None
+    action: Any = None
+    observation: Any = None
+    reading: Any = None
+    passed: int = 0
+    info: Info = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Episode:
+    """One reward's view of one episode of one env.
+
+    Attributes:
+        first: The moment before the reward's first step, normally the reset. It is never paid.
+            Its `info` holds the keys that the reward declared as `reset_info`.
+        seed: For rewards that sample. It follows from the seed that the env was reset with.
+        memory: For whatever the reward carries from one window to the next.
+    """
+
+    first: Sample
+    seed: int
+    memory: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(eq=False, slots=True)
+class Window:
+    """The steps of one episode that are scored together: new steps, or one clip.
+
+    Attributes:
+        terminated, truncated: The end flags of its last step.
+        extras: Where the reward puts values for the info keys that it declares.
+        num_scores: How many scores the reward returns for it, if not one for each step.
+    """
+
+    episode: Episode
+    samples: list[Sample]
+    terminated: bool = False
+    truncated: bool = False
+    extras: dict[str, float] = field(default_factory=dict)
+    num_scores: int | None = None
+
+    @property
+    def is_last(self) -> bool:
+        return self.terminated or self.truncated
+
+    @property
+    def frames(self) -> list[Any]:
+        """uint8 (H, W, 3) arrays."""
+        return [sample.frame for sample in self.samples]
+
+    @property
+    def unseen_frames(self) -> list[Any]:
+        """`frames`, after the episode's first frame if this is its first window and it has one."""
+        first = self.episode.first
+        opens = first.frame is not None and self.samples[0].step == first.step + 1
+        return [first.frame] * opens + self.frames
+
+    @property
+    def actions(self) -> list[Any]:
+        """The executed actions that led to the frames."""
+        return [sample.action for sample in self.samples]
+
+    def pay_latest(self, scores: Any) -> Any:
+        """Returns `scores`, and notes that they belong to the episode's latest steps.
+
+        An empty array pays nothing for now. Only a reward that is due at the end alone may give
+        more scores than this window has steps.
+        """
+        self.num_scores = len(scores)
+        return scores
+
+
+def encode_frames(windows: Sequence[Window], encode: Callable[[list[Any]], Any]) -> list[Any]:
+    """Encodes the `unseen_frames` of all windows in one call, and returns each window's part."""
+    frames = [window.unseen_frames for window in windows]
+    encoded = encode([frame for part in frames for frame in part])
+    ends = itertools.accumulate(map(len, frames), initial=0)
+    return [encoded[start:end] for start, end in itertools.pairwise(ends)]
+
+
+def samples_of(steps: np.ndarray, *fields: Any) -> list[Sample]:
+    """A sample for each step, from arrays in the order of the attributes of `Sample`."""
+    *inputs, info = fields
+    columns = [_items(tree, len(steps)) for tree in inputs]
+    infos = _items(info, len(steps)) if info else [{} for _ in steps]
+    return list(map(Sample, steps.tolist(), *columns, infos))
+
+
+def windows_of(batch: Batch) -> list[Window]:
+    inputs = [batch.frames, batch.actions, batch.observations, batch.readings, batch.passed]
+    fields, counts = [batch.steps, *inputs, batch.info], batch.counts
+    if batch.steps.ndim > 1:
+        counts = counts * batch.steps.shape[1]
+        fields = [None if tree is None else map_arrays(_flattened, tree) for tree in fields]
+    samples = iter(samples_of(*fields))
+    parts = [list(itertools.islice(samples, count)) for count in counts.tolist()]
+    flags = batch.terminated.tolist(), batch.truncated.tolist()
+    return list(map(Window, batch.episodes, parts, *flags))
+
+
+def copy_outputs(windows: list[Window], batch: Batch) -> None:
+    """Puts in the batch the extras and counts that a reward has put in its windows."""
+    for index, window in enumerate(windows):
+        for key, value in window.extras.items():
+            batch.extras.setdefault(key, np.zeros(len(windows)))[index] = value
+        if window.num_scores is not None:
+            if batch.num_scores is None:
+                batch.num_scores = batch.counts.copy()
+            batch.num_scores[index] = window.num_scores
+
+
+def _flattened(array: Any) -> Any:
+    return array.reshape(-1, *array.shape[2:])
+
+
+def _items(tree: Any, count: int) -> Iterable[Any]:
+    if tree is None:
+        return itertools.repeat(None)
+    if isinstance(tree, dict | tuple):
+        return [map_arrays(operator.itemgetter(index), tree) for index in range(count)]
+    return tree

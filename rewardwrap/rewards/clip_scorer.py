@@ -1,0 +1,54 @@
+"""Rewards that score each frame or clip by itself, and pay that, its change or the last one."""
+
+from typing import Any, Unpack
+
+from rewardwrap.arrays import Array
+from rewardwrap.checks import choice, fraction
+from rewardwrap.engine.reward import Batch, ClipOptions, Reward
+from rewardwrap.engine.schedule import Pay
+from rewardwrap.rewards.functions import clip_span
+
+
+class ScorerOptions(ClipOptions, total=False):
+    """The options of `ClipScorer`."""
+
+    pay: Pay
+    gamma: float
+
+
+class ClipScorer(Reward):
+    """A subclass calls `look_at` and implements `score_clips`.
+
+    Args:
+        pay: "score"; "change", which is gamma * score - the score before, starting from the reset
+            frame's; or "end", which is the score, once, when the episode ends.
+    """
+
+    extras = ("raw",)
+
+    def __init__(
+        self, *, pay: Pay = "score", gamma: float = 1.0, **options: Unpack[ClipOptions]
+    ) -> None:
+        super().__init__(**options)
+        choice("pay", pay, ("score", "change", "end"))
+        if fraction("gamma", gamma) != 1 and pay != "change":
+            raise ValueError(f'gamma is only used with pay="change", got {pay=}.')
+        self.schedule.pay, self.schedule.gamma = pay, float(gamma)
+        self.declare(first_frame=pay == "change")
+
+    def look_at(self, frames: int, every: int, window: int | str | None) -> None:
+        """Asks for a clip in `every` steps or, where one frame will do, for every step."""
+        if frames == 1 and window is not None:
+            raise ValueError(f"{window=} needs a clip. Use a video encoder, or set frames above 1.")
+        self.declare(every=every)
+        pays_at_end = self.schedule.pay == "end"
+        if frames > 1 or pays_at_end:
+            span = "episode" if window is None and pays_at_end and frames > 1 else window
+            self.declare(frames=frames, window=clip_span(span, every))
+
+    def score_clips(self, clips: Array, batch: Batch) -> Any:
+        """uint8 (B, T, H, W, 3), which are the frames of `batch`, to (B,)."""
+        raise NotImplementedError
+
+    def score_batch(self, batch: Batch, learn: bool) -> Any:
+        return self.score_clips(batch.frames if self.needs.frames else batch.frames[:, None], batch)
