@@ -16,7 +16,7 @@ Array = Any
 
 
 def is_tensor(value: Any) -> bool:
-    return hasattr(value, "detach")
+    return type(value) is not np.ndarray and hasattr(value, "detach")
 
 
 def namespace(array: Array) -> Any:
@@ -39,14 +39,14 @@ def map_arrays(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
 
 def to_numpy(tree: Any) -> Any:
     """Copies each tensor of `tree` to the host. NumPy has no bfloat16, so that becomes float32."""
+    return tree if type(tree) is np.ndarray else map_arrays(_on_host, tree)
 
-    def convert(array: Any) -> Any:
-        if not is_tensor(array):
-            return array
-        is_bfloat16 = array.dtype == namespace(array).bfloat16
-        return (array.float() if is_bfloat16 else array).detach().cpu().numpy()
 
-    return map_arrays(convert, tree)
+def _on_host(array: Any) -> Any:
+    if not is_tensor(array):
+        return array
+    is_bfloat16 = array.dtype == namespace(array).bfloat16
+    return (array.float() if is_bfloat16 else array).detach().cpu().numpy()
 
 
 def like(reference: Any, tree: Any) -> Any:
@@ -69,7 +69,7 @@ def floats(reference: Array, values: Any) -> Array:
 
 def zeros(reference: Array, shape: int | tuple[int, ...]) -> Array:
     """Zeros with the library, device and dtype of `reference`, which can always be written to."""
-    if not is_tensor(reference):
+    if type(reference) is np.ndarray:
         return np.zeros(shape, reference.dtype)
     # A tensor that was made in inference mode could not be changed by a step outside that mode.
     with namespace(reference).inference_mode(False):
@@ -77,11 +77,15 @@ def zeros(reference: Array, shape: int | tuple[int, ...]) -> Array:
 
 
 def copy(tree: Any) -> Any:
+    if type(tree) is np.ndarray:
+        return tree.copy()
     return map_arrays(lambda a: a.detach().clone() if is_tensor(a) else np.array(a), tree)
 
 
 def take(tree: Any, rows: np.ndarray) -> Any:
     """Copies the given rows of each array. `rows` may have any shape."""
+    if type(tree) is np.ndarray:
+        return tree.take(rows, 0)
 
     def gather(array: Array) -> Array:
         if not is_tensor(array):
@@ -93,10 +97,12 @@ def take(tree: Any, rows: np.ndarray) -> Any:
 
 def put(array: Array, rows: np.ndarray, values: Array) -> None:
     """Writes `values` to the given rows, in place."""
-    if is_tensor(array):
-        array.index_copy_(0, like(array, rows), values)
-    else:
+    if not is_tensor(array):
         array[rows] = values
+    elif array.is_cpu and array.dtype == namespace(array).uint8:
+        array.numpy()[rows] = values.numpy()  # On a CPU, torch would copy a frame byte by byte.
+    else:
+        array.index_copy_(0, like(array, rows), values)
 
 
 def add_at(totals: Array, indices: np.ndarray, values: Array) -> None:
@@ -132,7 +138,9 @@ def batch_of_one(tree: Any) -> Any:
 
 def is_autocasting() -> bool:
     torch = sys.modules.get("torch")
-    return torch is not None and any(map(torch.is_autocast_enabled, ("cpu", "cuda")))
+    return torch is not None and (
+        torch.is_autocast_enabled("cpu") or torch.is_autocast_enabled("cuda")
+    )
 
 
 @contextlib.contextmanager

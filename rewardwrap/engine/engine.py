@@ -69,8 +69,8 @@ class Engine:
             term.attach(self.episodes, self._background, self.lag, self.training)
         self._keys = [*TOTALS, *(key for term in terms for key in term.keys)]
         ends = itertools.accumulate((len(term.keys) for term in terms), initial=len(TOTALS))
-        pairs = zip(terms, itertools.pairwise(ends), strict=True)
-        self._parts = {term.name: (term, slice(*span)) for term, span in pairs}
+        self._parts = {term.name: (term, row) for term, row in zip(terms, ends, strict=False)}
+        self._shape = len(self._keys), num_envs
         self._returns: Array = np.zeros((2, num_envs))
         self._unpaid_resets, self.is_open = 0, True
         self.expect_length(None)
@@ -103,21 +103,11 @@ class Engine:
 
     def prepare(self, source: Source) -> None:
         """Tells `source` what to capture, if a term has been switched or has asked for frames."""
-        changed, requests = [], {}
         for term in self.terms:
-            wanted = term.reward.needs if self._is_active(term) else None
-            if wanted is not term.declared:
-                term.restart(wanted)
-                changed.append(term.name)
-        if changed:
-            active = {term.name: term.needs for term in self.terms if term.declared}
-            self._begin_terms(source.configure(active, changed))
-            self._reach = max(term.reach for term in self.terms)
-        for term in self.terms:
+            if self._wanted(term) is not term.declared:
+                self._reconfigure(source)
             if term.needs.on_request and term.requested.any():
-                requests[term.name] = term.requested
-        if requests:
-            source.request_frames(requests)
+                source.request_frames({term.name: term.requested})
 
     def begin(self, start: Start) -> None:
         """Starts an episode in some rows."""
@@ -130,39 +120,35 @@ class Engine:
             listener.begin(start)
 
     def step(self, step: Step) -> Payment:
-        episodes, ended = self.episodes, step.terminated | step.truncated
-        episodes.steps += step.stepped
-        episodes.running[ended] = False
-        if self.training:
-            count = int(np.count_nonzero(step.stepped))
-            for term in self.terms:
-                term.schedule.steps += count
+        self.episodes.clock += 1
+        if step.num_ended:
+            self.episodes.running &= ~step.ended
+        for term in self.terms if self.training else ():
+            term.schedule.steps += step.num_stepped
         env_rewards = step.env_rewards
         if type(env_rewards) is not type(self._returns):  # The first step shows the device.
             self._returns = arrays.zeros(env_rewards, (2, self.num_envs))
-        table, credits = arrays.zeros(env_rewards, (len(self._keys), self.num_envs)), []
+        table = arrays.zeros(env_rewards, self._shape)
         table[0], learned = env_rewards, table[1]
+        credits: list[Credit] = []
         for name in step.samples:
-            term, part = self._parts[name]
-            own = table[part]
-            if earned := term.advance(step, ended, own):
-                credits += earned
-            own[0] = weighted = term.schedule.weight * own[1]
-            learned += weighted
+            term, first_row = self._parts[name]
+            if (paid := term.advance(step, table, first_row, credits)) is not None:
+                learned += paid
         self._returns += table[:2]
         table[2:4] = self._returns
-        if not self.training:
-            rewards = env_rewards
-        else:
-            rewards = learned + (self.env_weight * env_rewards if self.env_weight else 0.0)
-        payment = Payment(rewards, self._keys, table, self._step_rewards(credits), ended)
+        rewards = learned if self.training else table[0]
+        if self.training and self.env_weight:
+            rewards = learned + self.env_weight * env_rewards
+        step_rewards = learned[:, None] if self._reach == 1 else self._step_rewards(credits)
+        payment = Payment(rewards, self._keys, table, step_rewards, step.ended)
         for listener in self.listeners:
             listener.step(step, payment)
         return payment
 
     def nothing_paid(self) -> Payment:
         """A payment of zeros, which gives a reset's info the keys and shapes of a step's."""
-        table = arrays.zeros(self._returns, (len(self._keys), self.num_envs))
+        table = arrays.zeros(self._returns, self._shape)
         return Payment(table[0], self._keys, table, self._step_rewards([]), ~self.episodes.running)
 
     def flush(self) -> Array:
@@ -202,27 +188,35 @@ class Engine:
             term.schedule.wait()
         return {**vars(self), "listeners": []}
 
-    def _is_active(self, term: Term) -> bool:
+    def _wanted(self, term: Term) -> Needs | None:
+        """What to capture for a term on the next step, or None if it is not paid then."""
         schedule = term.schedule
-        if schedule.mode != "scheduled" or schedule.steps >= schedule.start_step:
-            return schedule.mode != "off"
-        ahead = max(1, int(self.episodes.running.sum()) * self.training)
-        return bool(schedule.steps + ahead >= schedule.start_step)
+        if schedule.mode == "scheduled" and schedule.steps < schedule.start_step:
+            ahead = max(1, int(self.episodes.running.sum()) * self.training)
+            return term.reward.needs if schedule.steps + ahead >= schedule.start_step else None
+        return None if schedule.mode == "off" else term.reward.needs
+
+    def _reconfigure(self, source: Source) -> None:
+        changed = [term for term in self.terms if self._wanted(term) is not term.declared]
+        for term in changed:
+            term.restart(self._wanted(term))
+        self._reach = max(self._reach, *(term.reach for term in self.terms))
+        for term in self.terms:
+            term.gives_credit = self._reach > 1
+        active = {term.name: term.needs for term in self.terms if term.declared}
+        self._begin_terms(source.configure(active, [term.name for term in changed]))
 
     def _begin_terms(self, start: Start) -> None:
         for name, (rows, first) in start.samples.items():
             self._parts[name][0].begin(rows, first)
 
     def _step_rewards(self, credits: list[Credit]) -> Array:
-        if self._width < self._reach:
-            for ages in (each.ages for each in credits if each.ages is not None):
-                self._width = max(self._width, int(ages.max(initial=0)) + 1)
-        width = self._width
-        flat = arrays.zeros(self._returns, self.num_envs * width)
-        for each in credits:
-            latest = each.rows if width == 1 else each.rows * width + (width - 1)
-            arrays.add_at(flat, latest if each.ages is None else latest - each.ages, each.values)
-        return flat.reshape(self.num_envs, width)
+        for credit in credits if self._width < self._reach else ():
+            self._width = max(self._width, int(credit.ages.max(initial=0)) + 1)
+        table = arrays.zeros(self._returns, (self.num_envs, self._width))
+        for rows, ages, values in credits:
+            arrays.add_at(table.ravel(), rows * self._width + (self._width - 1 - ages), values)
+        return table
 
     def _share_budget(self, num_envs: int) -> None:
         for reward in self.rewards:

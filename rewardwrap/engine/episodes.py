@@ -17,17 +17,23 @@ class Episodes:
         needs: By reward name.
 
     Attributes:
+        clock, began: How many steps the batch has taken, and had taken when each episode began.
         reset_info: For each key that a reward asks for, the value of each env's episode. A reset
             that gives no value, as an autoreset gives no options, keeps the value before it.
     """
 
     def __init__(self, num_envs: int, needs: Mapping[str, Needs]) -> None:
-        self.steps, self.running = np.zeros(num_envs, int), np.zeros(num_envs, bool)
+        self.clock, self.began = 0, np.zeros(num_envs, int)
+        self.running = np.zeros(num_envs, bool)
         self._askers = {key: name for name, each in needs.items() for key in each.reset_info}
         self.reset_info = {key: np.empty(num_envs, object) for key in self._askers}
         self._is_known = {key: np.zeros(num_envs, bool) for key in self._askers}
         self._seeds: dict[int, int] = {}
         self._generators: dict[int, np.random.Generator] = {}
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self.clock - self.began
 
     def begin(self, start: Start) -> None:
         for key, (rows, values) in start.reset_info.items():
@@ -38,7 +44,7 @@ class Episodes:
                     f"Reward {self._askers[key]!r} needs {key!r} in the reset's options, its info "
                     f"or its observation. To choose it, call reset(options={{{key!r}: ...}})."
                 )
-        self.steps[start.rows], self.running[start.rows] = 0, True
+        self.began[start.rows], self.running[start.rows] = self.clock, True
         self._seeds |= start.seeds
 
     def describe(self, rows: np.ndarray, first: Fields, needs: Needs) -> np.ndarray:

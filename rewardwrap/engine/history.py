@@ -15,63 +15,67 @@ class History:
 
     Sample i of a row is stored at (i % length) * num_envs + row, so the ring grows at its end.
 
-    Attributes:
-        counts: How many samples each row has been given since it was cleared.
+    Args:
+        wraps: False if each row is cleared before it is given more than `length` samples.
     """
 
-    def __init__(self, num_envs: int, length: int | None) -> None:
-        self._num_envs, self._grows = num_envs, length is None
-        self._length = length or _FIRST_LENGTH
-        self._steps = np.zeros(self._length * num_envs, int)
+    def __init__(self, num_envs: int, length: int | None, wraps: bool) -> None:
+        self._num_envs, self._grows, self._wraps = num_envs, length is None, wraps
+        self._clocks = np.zeros((length or _FIRST_LENGTH) * num_envs, int)
+        self._heads = np.arange(num_envs)  # Where each row's next sample goes, before wrapping.
         self._fields: Fields = {}
-        self.counts = np.zeros(num_envs, int)
 
-    def append(self, rows: np.ndarray, steps: np.ndarray, fields: Fields) -> None:
-        counts = self.counts[rows]
-        if self._grows and counts.max() == self._length:
-            self._length *= 2
-            self._steps, self._fields = arrays.map_arrays(_doubled, (self._steps, self._fields))
-        self.counts[rows] = counts + 1
-        slots = self._slots(rows, counts)
-        self._steps[slots] = steps
+    def counts(self, rows: np.ndarray) -> np.ndarray:
+        """How many samples each row has been given since it was cleared."""
+        return self._heads[rows] // self._num_envs
+
+    def clear(self, rows: np.ndarray) -> None:
+        self._heads[rows] = rows
+
+    def append(self, rows: Any, clock: int, fields: Fields) -> None:
+        """Adds a sample that was taken at `clock` to each of `rows`."""
+        slots = heads = self._heads[rows]
+        if self._grows and heads.max() >= len(self._clocks):
+            self._clocks, self._fields = arrays.map_arrays(_doubled, (self._clocks, self._fields))
+        if self._wraps:
+            slots = heads % len(self._clocks)
+        self._clocks[slots] = clock
         for name, values in fields.items():
-            is_sparse = name == "frames" and "has_frame" in fields
-            self._put(name, slots[fields["has_frame"]] if is_sparse else slots, values)
+            at = slots[fields["has_frame"]] if "has_frame" in fields and name == "frames" else slots
+            store = self._fields.get(name)
+            if type(store) is type(values) is np.ndarray and store.dtype == values.dtype:
+                store[at] = values
+            else:
+                self._fields[name] = self._written(store, at, values)
+        self._heads[rows] = heads + self._num_envs
 
-    def count_after(self, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """How many of each row's samples come after its entry of `steps`."""
-        kept = self._steps.reshape(self._length, -1)[:, rows]
-        is_filled = np.arange(self._length)[:, None] < self.counts[rows]
-        return ((kept > steps) & is_filled).sum(0)
+    def count_after(self, rows: np.ndarray, clocks: np.ndarray) -> np.ndarray:
+        """How many of each row's samples were taken after its entry of `clocks`."""
+        return (self._clocks.reshape(-1, self._num_envs).take(rows, 1) > clocks).sum(0)
 
     def read(self, rows: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, Fields]:
-        """Copies the steps and fields of sample `indices` of `rows`. The two broadcast."""
-        slots = self._slots(rows, indices)
+        """Copies the clocks and fields of sample `indices` of `rows`. The two broadcast."""
+        slots = (indices * self._num_envs + rows) % len(self._clocks)
         drawn = slots[self._fields["has_frame"][slots]] if "has_frame" in self._fields else slots
         fields = self._fields.items()
-        return self._steps[slots], {
+        return self._clocks[slots], {
             name: arrays.take(store, drawn if name == "frames" else slots) for name, store in fields
         }
 
-    def _slots(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return indices % self._length * self._num_envs + rows
-
-    def _put(self, name: str, slots: np.ndarray, values: Any) -> None:
-        def allocated(array: Any) -> Any:
-            return arrays.zeros(array, (len(self._steps), *array.shape[1:]))
-
-        def written(store: Any, array: Any) -> Any:
-            if store.dtype != array.dtype:  # An action may be integers once, and floats later.
-                wider = arrays.concatenate([store[:0], array[:0]])
-                if store.dtype != wider.dtype:
-                    store = allocated(wider) + store
-                array = arrays.concatenate([wider, array])
-            arrays.put(store, slots, array)
-            return store
-
-        if name not in self._fields:
-            self._fields[name] = arrays.map_arrays(allocated, values)
-        self._fields[name] = arrays.map_arrays(written, self._fields[name], values)
+    def _written(self, store: Any, slots: np.ndarray, values: Any) -> Any:
+        if isinstance(values, dict):
+            return {k: self._written(store and store[k], slots, v) for k, v in values.items()}
+        if isinstance(values, tuple):
+            return tuple(self._written(store and store[i], slots, v) for i, v in enumerate(values))
+        if store is None:
+            store = arrays.zeros(values, (len(self._clocks), *values.shape[1:]))
+        elif store.dtype != values.dtype:  # An action may be integers once, and floats later.
+            values = arrays.concatenate([store[:0], values])
+            if store.dtype != values.dtype:
+                store, narrow = arrays.zeros(values, store.shape), store
+                store[:] = narrow
+        arrays.put(store, slots, values)
+        return store
 
 
 def _doubled(array: Any) -> Any:

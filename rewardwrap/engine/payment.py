@@ -13,7 +13,8 @@ TOTALS = ("env_reward", "learned_reward", "env_return", "learned_return")
 """The first rows of a payment's table."""
 
 
-class Scores(NamedTuple):
+@dataclass(slots=True)
+class Scores:
     """The unweighted values of one model call, with the row and the step that each belongs to.
 
     Attributes:
@@ -33,7 +34,9 @@ class Scores(NamedTuple):
         """The part that belongs to some of the call's envs, given as a mask."""
         items = np.flatnonzero(envs.repeat(self.counts))
         extras = arrays.take(self.extras, np.flatnonzero(envs))
-        rows, steps, values, raw = arrays.take(self[1:-1], items)
+        rows, steps, values, raw = arrays.take(
+            (self.rows, self.steps, self.values, self.raw), items
+        )
         return Scores(self.counts[envs], rows, steps, values, raw, extras)
 
 
@@ -64,7 +67,7 @@ class Credit(NamedTuple):
     """Weighted values, each for the step of its row that lies `ages` before the latest."""
 
     rows: np.ndarray
-    ages: np.ndarray | None
+    ages: np.ndarray
     values: Array
 
 
@@ -89,7 +92,8 @@ class Payment:
         """The entries for `info`, each with a value for every env."""
         return dict(zip(self.keys, self.table, strict=True), step_rewards=self.step_rewards)
 
-    def info(self, row: int) -> dict[str, Any]:
-        """The entries for one env's `info`."""
-        values = self.table[:, row]
-        return dict(zip(self.keys, values, strict=False), step_rewards=self.step_rewards[row])
+    def info(self, row: int, own: dict[str, Any]) -> dict[str, Any]:
+        """One env's `own` info, with the entries for that env added."""
+        info = {**own, "step_rewards": self.step_rewards[row]}
+        info.update(zip(self.keys, self.table[:, row].flat))  # noqa: B905
+        return info

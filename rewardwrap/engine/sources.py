@@ -19,6 +19,8 @@ Fields = dict[str, Any]
 Samples = tuple[np.ndarray, Fields]
 """The rows that were captured for one reward, in ascending order, and what was captured."""
 
+Flags = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int]
+
 Run = Callable[[Callable[[Any], Any]], Any]
 """Calls a picklable function on one of the envs, perhaps in a worker, and returns its result."""
 
@@ -52,9 +54,19 @@ class Step:
     stepped: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
+    ended: np.ndarray
+    num_stepped: int
+    num_ended: int
     env_rewards: Array
     samples: dict[str, Samples]
-    success: Array | None = None
+    success: Array | None
+
+
+def summarised(stepped: np.ndarray, terminated: np.ndarray, truncated: np.ndarray) -> Flags:
+    """The first six attributes of a `Step`."""
+    ended = terminated | truncated
+    counts = int(np.count_nonzero(stepped)), int(np.count_nonzero(ended))
+    return stepped, terminated, truncated, ended, *counts
 
 
 class Source(Protocol):

@@ -19,6 +19,8 @@ from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.schedule import Schedule
 from rewardwrap.engine.sources import Fields, Step
 
+_ALL = slice(None)
+
 
 class Term:
     """Calls one reward's model when its envs are due, and pays the scores.
@@ -32,6 +34,7 @@ class Term:
         declared: The reward's needs as they were when the term last started, or None if it is off.
         needs: What is captured for it.
         reach: How many of an env's latest steps one payment can belong to.
+        gives_credit: Whether it says which steps earned each payment.
         requested: With `on_request`, the rows that must be drawn after their next step.
         on_scored: Is shown each batch and its scores.
     """
@@ -44,6 +47,7 @@ class Term:
         parts = ("", "/score", "/scored", *(f"/{extra}" for extra in self._extras))
         self.keys = [f"reward/{self.name}{part}" for part in parts]
         self.declared: Needs | None = None
+        self.gives_credit = False
         self.on_scored: Callable[[Batch, Scores], None] | None = None
 
     def attach(self, episodes: Episodes, background: Background, lag: int, training: bool) -> None:
@@ -57,7 +61,7 @@ class Term:
         is_per_step = needs.frames is None
         self.needs = replace(needs, every=max(needs.every, self._min_every * is_per_step))
         self.reach = self.needs.every * (self._lag + is_per_step) + (not is_per_step)
-        self._inputs = Inputs(self.reward, self.needs, num_envs)
+        self._inputs = Inputs(self.reward, self.needs, self._episodes)
         self._pending: list[PendingScores] = []
         self._credited = np.zeros(num_envs, int)  # The last step whose score was handed out.
         self._passes, self._ones = np.zeros(num_envs, int), np.ones(num_envs, int)
@@ -73,7 +77,7 @@ class Term:
         if self._pending:
             self._forget(rows)
         if self._inputs.is_needed:
-            self._inputs.begin(rows, steps, first)
+            self._inputs.begin(rows, first)
         if self._windows is not None:
             self._windows[rows] = self._episodes.describe(
                 rows, owned(first, self.needs), self.needs
@@ -81,40 +85,51 @@ class Term:
         if self.needs.on_request:
             self._request(rows, steps, first)
 
-    def advance(self, step: Step, ended: np.ndarray, table: Array) -> list[Credit]:
-        """Takes one step's samples, and writes what is paid into its rows of the info `table`."""
-        (rows, fields), needs = step.samples[self.name], self.needs
-        now = self._episodes.steps[rows]
+    def advance(self, step: Step, table: Array, first_row: int, credits: list[Credit]) -> Array:
+        """Takes one step's samples. Returns what it pays to each env, or None if none is due.
+
+        Args:
+            table: For `info`. The rows that `keys` names begin at `first_row`.
+            credits: Is told which steps earned the payment.
+        """
+        (rows, fields), needs, clock = step.samples[self.name], self.needs, self._episodes.clock
+        at: Any = _ALL if len(rows) == len(self._ones) else rows  # A slice is faster, for few envs.
         if needs.probe is not None:
-            self._passes[rows] += fields["passed"]
-            fields = {**fields, "passed": self._passes[rows] * fields["passed"]}
+            self._passes[at] = passes = self._passes[at] + fields["passed"]
+            fields = {**fields, "passed": passes * fields["passed"]}
         if needs.on_request:
-            self._request(rows, now, fields)
-            self.requested[ended] = False
-        if self._inputs.is_needed:
-            self._inputs.append(rows, now, fields)
-            is_due = ended[rows]
-            if self.schedule.pay != "end":
-                is_due = is_due | (now % needs.every == 0)
-            if len(full := self._inputs.full(rows[~is_due])):
-                self._score_early(full, table)
-            if not len(rows := rows[is_due]):
-                return []
-            now = now[is_due]
-            batch = self._take(rows, now, step.terminated[rows], step.truncated[rows])
+            self._request(rows, clock - self._episodes.began[at], fields)
+            self.requested &= ~step.ended
+        if not self._inputs.is_needed:
+            now, fields = (
+                clock - self._episodes.began[at],
+                fields if self._borrows else owned(fields, needs),
+            )
+            flags = step.terminated[at], step.truncated[at]
+            batch = Batch(rows, self._ones[: len(rows)], flags[0], flags[1], now, **fields)
         else:
-            flags = step.terminated[rows], step.truncated[rows]
-            fields = fields if self._borrows else owned(fields, needs)
-            batch = Batch(rows, self._ones[: len(rows)], *flags, now, **fields)
+            self._inputs.append(rows, at, fields)
+            if clock < self._inputs.next_check and not step.num_ended:
+                return None
+            rows, early = self._inputs.due(rows, step.ended, self.schedule.pay == "end")
+            if len(early):
+                self._score_early(early, table)
+            if not len(rows):
+                return None
+            now = clock - self._episodes.began[rows]
+            batch = self._inputs.take(rows, step.terminated[rows], step.truncated[rows])
         if self._lag or self._pending:
             self._submit(batch, now, table, in_background=self._lag > 0)
-            return self._pay_pending(rows, ended, table)
-        self.schedule.wait()
-        scores = self._score(self._with_episodes(batch), now, self._learns, table)
-        self._write(rows, scores, table)
-        credit = self._credit(scores)
-        self._credited[rows] = now
-        return [credit]
+            self._pay_pending(rows, step.ended, table[first_row:], credits)
+        else:
+            self.schedule.wait()
+            scores = self._score(self._with_episodes(batch), now, self._learns, table)
+            self._write(rows, scores, table[first_row:], credits)
+            if self.reach > 1:
+                self._credited[rows] = now
+        scored, weight = table[first_row + 1], self.schedule.weight
+        table[first_row] = paid = scored if weight == 1 else weight * scored
+        return paid
 
     def flush(self, reference: Array) -> list[Credit]:
         """Scores all that can be scored now, and hands out the credit for it without paying."""
@@ -129,6 +144,8 @@ class Term:
 
     def uncredited(self) -> np.ndarray:
         """How many of each env's latest steps may still be given credit."""
+        if self.reach == 1:
+            return np.zeros_like(self._credited)
         oldest, every = self._credited + 1, self.needs.every
         if self.needs.frames is not None:  # A clip's value belongs to the step on which it is due.
             oldest += NEVER if self.schedule.pay == "end" else -oldest % every
@@ -143,14 +160,6 @@ class Term:
         given = observations if self.needs.tensors else arrays.to_numpy(observations)
         self.requested[rows] = arrays.to_numpy(self.reward.request_frames(steps, given))
 
-    def _take(self, rows: np.ndarray, now: np.ndarray, *flags: np.ndarray) -> Batch:
-        batch = self._inputs.take(rows, now, *flags)
-        if not self.needs.tensors:
-            for name in ("frames", "actions", "observations", "info"):
-                if (value := getattr(batch, name)) is not None:
-                    setattr(batch, name, arrays.to_numpy(value))
-        return batch
-
     def _with_episodes(self, batch: Batch) -> Batch:
         for key in self.needs.reset_info:
             batch.reset_info[key] = self._episodes.reset_info[key][batch.rows]
@@ -160,7 +169,7 @@ class Term:
 
     def _score_early(self, rows: np.ndarray, reference: Array) -> None:
         now, running = self._episodes.steps[rows], np.zeros(len(rows), bool)
-        self._submit(self._take(rows, now, running, running), now, reference, in_background=False)
+        self._submit(self._inputs.take(rows, running, running), now, reference, in_background=False)
 
     def _submit(self, batch: Batch, now: np.ndarray, reference: Array, in_background: bool) -> None:
         job = functools.partial(
@@ -195,7 +204,7 @@ class Term:
                 f"Reward {self.name!r} reported {sorted(unknown)}, which its class does not list "
                 f"in `extras`. Add them there, so that every step's info has the same keys."
             )
-        extras = {key: arrays.floats(reference, value) for key, value in batch.extras.items()}
+        extras = batch.extras and {k: arrays.floats(reference, v) for k, v in batch.extras.items()}
         scores = Scores(counts, rows, steps, values, raw, extras)
         if self.on_scored is not None:
             self.on_scored(batch, scores)
@@ -209,21 +218,20 @@ class Term:
         arrays.put(self._previous, batch.rows, arrays.take(scores, ends - 1))
         return self.schedule.gamma * scores - before
 
-    def _pay_pending(self, rows: np.ndarray, ended: np.ndarray, table: Array) -> list[Credit]:
+    def _pay_pending(
+        self, rows: np.ndarray, ended: np.ndarray, table: Array, credits: list[Credit]
+    ) -> None:
         """Pays the due `rows` for all but their newest `lag` windows. An ending pays for all."""
         limits = np.full(len(ended), -NEVER)
         limits[rows] = self._episodes.steps[rows] - self._lag * self.needs.every * ~ended[rows]
-        credits = []
         for call in self._pending:
             payable = limits[call.rows] >= (-NEVER + 1 if call.is_credited else call.steps)
             if np.count_nonzero(envs := payable & call.unpaid):
                 scores = call.scores() if envs.all() else call.scores().of(envs)
                 call.unpaid &= ~envs
-                self._write(call.rows[envs], scores, table)
-                credits += [] if call.is_credited else [self._credit(scores)]
+                self._write(call.rows[envs], scores, table, None if call.is_credited else credits)
         self._pending = [call for call in self._pending if np.count_nonzero(call.unpaid)]
         np.maximum(self._credited, limits, out=self._credited)
-        return credits
 
     def _forget(self, rows: np.ndarray) -> None:
         stays = np.ones(len(self._credited), bool)
@@ -232,21 +240,27 @@ class Term:
             call.unpaid &= stays[call.rows]
         self._pending = [call for call in self._pending if np.count_nonzero(call.unpaid)]
 
-    def _write(self, rows: np.ndarray, scores: Scores, table: Array) -> None:
-        """Adds to the rows of `table` that `keys` names. The engine fills in the weighted one."""
-        arrays.add_at(table[1], scores.rows, scores.values)
-        table[2, rows] = 1
+    def _write(self, rows: np.ndarray, scores: Scores, table: Array, credits: Any) -> None:
+        """Adds the scores of `rows` to `table`, whose rows are in the order of `keys`."""
+        is_whole = scores.rows is rows and len(rows) == len(self._ones)  # One score for each env.
+        parts = [(1, scores.rows, scores.values)]
         for index, extra in enumerate(self._extras, 3):
             if extra in scores.extras:
-                arrays.add_at(table[index], rows, scores.extras[extra])
+                parts.append((index, rows, scores.extras[extra]))
             elif extra == "raw":
-                arrays.add_at(table[index], scores.rows, scores.raw)
+                parts.append((index, scores.rows, scores.raw))
+        for index, indices, values in parts:
+            totals = table[index]
+            if is_whole:
+                totals += values
+            else:
+                arrays.add_at(totals, indices, values)
+        table[2, _ALL if is_whole else rows] = 1
+        if self.gives_credit and credits is not None:
+            credits.append(self._credit(scores))
 
     def _credit(self, scores: Scores) -> Credit:
-        values = self.schedule.weight * scores.values
-        if self.reach == 1:
-            return Credit(scores.rows, None, values)
-        ages = self._episodes.steps[scores.rows] - scores.steps
+        ages = self._episodes.clock - self._episodes.began[scores.rows] - scores.steps
         if self.needs.every == NEVER:  # A step that a trainer has flushed takes no more credit.
             ages[scores.steps <= self._credited[scores.rows]] = 0
-        return Credit(scores.rows, ages, values)
+        return Credit(scores.rows, ages, self.schedule.weight * scores.values)

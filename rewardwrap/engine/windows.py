@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from rewardwrap.arrays import map_arrays
 from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.needs import Info
+
+_SAMPLE_INPUTS = ("frame", "action", "observation", "reading", "passed", "info")
 
 
 @dataclass(slots=True)
@@ -100,10 +102,12 @@ def encode_frames(windows: Sequence[Window], encode: Callable[[list[Any]], Any])
 
 def samples_of(steps: np.ndarray, *fields: Any) -> list[Sample]:
     """A sample for each step, from arrays in the order of the attributes of `Sample`."""
-    *inputs, info = fields
-    columns = [_items(tree, len(steps)) for tree in inputs]
-    infos = _items(info, len(steps)) if info else [{} for _ in steps]
-    return list(map(Sample, steps.tolist(), *columns, infos))
+    samples = list(map(Sample, steps.tolist()))
+    for name, tree in zip(_SAMPLE_INPUTS, fields):  # noqa: B905
+        if tree is not None:
+            for index, sample in enumerate(samples):
+                setattr(sample, name, _item(tree, index))
+    return samples
 
 
 def windows_of(batch: Batch) -> list[Window]:
@@ -112,10 +116,12 @@ def windows_of(batch: Batch) -> list[Window]:
     if batch.steps.ndim > 1:
         counts = counts * batch.steps.shape[1]
         fields = [None if tree is None else map_arrays(_flattened, tree) for tree in fields]
-    samples = iter(samples_of(*fields))
-    parts = [list(itertools.islice(samples, count)) for count in counts.tolist()]
-    flags = batch.terminated.tolist(), batch.truncated.tolist()
-    return list(map(Window, batch.episodes, parts, *flags))
+    samples, windows, start = samples_of(*fields), [], 0
+    for index, count in enumerate(counts.tolist()):
+        flags = batch.terminated.item(index), batch.truncated.item(index)
+        windows.append(Window(batch.episodes[index], samples[start : start + count], *flags))
+        start += count
+    return windows
 
 
 def copy_outputs(windows: list[Window], batch: Batch) -> None:
@@ -133,9 +139,5 @@ def _flattened(array: Any) -> Any:
     return array.reshape(-1, *array.shape[2:])
 
 
-def _items(tree: Any, count: int) -> Iterable[Any]:
-    if tree is None:
-        return itertools.repeat(None)
-    if isinstance(tree, dict | tuple):
-        return [map_arrays(operator.itemgetter(index), tree) for index in range(count)]
-    return tree
+def _item(tree: Any, index: int) -> Any:
+    return tree[index] if type(tree) is np.ndarray else map_arrays(operator.itemgetter(index), tree)

@@ -40,6 +40,8 @@ def as_frame(image: Any) -> np.ndarray:
             "render_mode='rgb_array' and can draw its scene."
         )
     frame = np.asarray(image)
+    if frame.shape[2:] == (3,) and frame.dtype == np.uint8 and frame.size:
+        return frame
     if frame.ndim == 4 and len(frame) == 1:  # dm_control's composer adds an axis of time.
         frame = frame[0]
     if frame.ndim == 2:

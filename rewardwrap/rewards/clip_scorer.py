@@ -43,7 +43,8 @@ class ClipScorer(Reward):
         self.declare(every=every)
         pays_at_end = self.schedule.pay == "end"
         if frames > 1 or pays_at_end:
-            span = "episode" if window is None and pays_at_end and frames > 1 else window
+            whole_span = "episode" if frames > 1 else every
+            span = whole_span if window is None and pays_at_end else window
             self.declare(frames=frames, window=clip_span(span, every))
 
     def score_clips(self, clips: Array, batch: Batch) -> Any:

@@ -63,10 +63,11 @@ class Success(Reward):
         self.declare(view=None, probe=probe, probe_ends=flag("terminate", terminate))
 
     def score_batch(self, batch: Batch, learn: bool) -> np.ndarray:
-        has_passed = batch.passed > 0
-        batch.extras["passed"] = np.add.reduceat(
-            has_passed * 1.0, batch.counts.cumsum() - batch.counts
-        )
+        has_passed = batch.extras["passed"] = batch.passed > 0
+        if len(has_passed) > len(batch.rows):
+            batch.extras["passed"] = np.add.reduceat(
+                has_passed * 1, batch.counts.cumsum() - batch.counts
+            )
         return batch.passed == 1 if self._once else has_passed
 
 
@@ -79,7 +80,9 @@ class _AtLeast:
     key: str | None
 
     def __call__(self, start: Info, now: Info) -> bool:
-        return bool(self.passes(self.test(start, now), 1)[0])
+        if type(answer := self.test(start, now)) in (bool, int, np.bool_):
+            return answer >= self.threshold
+        return bool(self.passes(answer, 1)[0])
 
     def passes(self, answers: Any, count: int) -> np.ndarray:
         values = np.array(np.asarray(to_numpy(answers)).tolist())

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardwrap import arrays
 from rewardwrap.engine.needs import Needs
-from rewardwrap.engine.sources import Fields, Samples, Start, Step
+from rewardwrap.engine.sources import Fields, Samples, Start, Step, summarised
 from rewardwrap.media.images import View
 from rewardwrap.vector.frames import BatchFrames
 from rewardwrap.vector.snapshots import Snapshot
@@ -58,7 +58,7 @@ class BatchCapture:
         return Start(rows, self._firsts([name for name in needs if name in joining], rows))
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
-        self._requested = masks
+        self._requested |= masks
 
     def reset(
         self, now: Snapshot, rows: np.ndarray, seeds: dict[int, int], options: Info | None
@@ -92,7 +92,7 @@ class BatchCapture:
                 samples[name] = rows, fields
         self._requested = {}
         success = last.read(_success, np.arange(len(ended))) if self.reads_success else None
-        return Step(stepped, flags[0], flags[1], arrays.floats(rewards, rewards), samples, success)
+        return Step(*summarised(stepped, *flags), arrays.floats(rewards, rewards), samples, success)
 
     def _firsts(self, names: Collection[str], rows: np.ndarray) -> dict[str, Samples]:
         needs = {name: self._active[name] for name in names if len(rows)}

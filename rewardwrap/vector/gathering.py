@@ -9,7 +9,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from rewardwrap import arrays
 from rewardwrap.engine.needs import Needs
-from rewardwrap.engine.sources import Fields, Samples, Start, Step
+from rewardwrap.engine.sources import Fields, Samples, Start, Step, summarised
 from rewardwrap.wrappers.capture import StepCapture
 
 Captures = Sequence[tuple[int, StepCapture]]
@@ -41,7 +41,7 @@ def gather_start(captures: Captures) -> Start:
     resets = [(row, capture) for row, capture in captures if capture.is_reset]
     found = defaultdict(list)
     for row, capture in resets:
-        for key, value in capture.reset_info.items():
+        for key, value in (capture.reset_info or {}).items():
             found[key].append((row, value))
     return Start(
         _rows(resets),
@@ -61,7 +61,8 @@ def gather_step(captures: Captures, env_rewards: Any) -> Step:
         if capture.success is not None:
             success[row], has_success = np.all(capture.success), True
     rewards, samples = np.array(env_rewards, float), _samples(steps)
-    return Step(stepped, terminated, truncated, rewards, samples, success if has_success else None)
+    flags = summarised(stepped, terminated, truncated)
+    return Step(*flags, rewards, samples, success if has_success else None)
 
 
 def _rows(pairs: Sequence[tuple[int, Any]]) -> np.ndarray:
@@ -71,7 +72,7 @@ def _rows(pairs: Sequence[tuple[int, Any]]) -> np.ndarray:
 def _samples(captures: Captures) -> dict[str, Samples]:
     by_name = defaultdict(list)
     for row, capture in captures:
-        for name, fields in capture.samples.items():
+        for name, (_, fields) in capture.samples.items():
             by_name[name].append((row, fields))
     return {name: (_rows(own), _joined([f for _, f in own])) for name, own in by_name.items()}
 

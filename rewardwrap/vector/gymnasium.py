@@ -104,7 +104,7 @@ class VectorReward(VectorWrapper):
         if isinstance(infos.get("final_info"), dict):
             infos["final_info"] = {**infos["final_info"], **_infos(payment, payment.ended)}
         is_float_tensor = arrays.is_tensor(own) and own.is_floating_point()
-        rewards = payment.rewards.to(own.dtype) if is_float_tensor else payment.rewards
+        rewards = arrays.copy(payment.rewards.to(own.dtype) if is_float_tensor else payment.rewards)
         return observations, rewards, terminated, truncated, infos
 
     def close(self, **kwargs: Any) -> None:

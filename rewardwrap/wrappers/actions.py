@@ -15,6 +15,7 @@ from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 _UNLIMITED = 1e10  # dm_control's bound for an actuator that has none.
+_NONE = np.int64(0)  # Counts in an info are NumPy scalars, as TorchRL needs.
 
 
 def is_bounded(space: Any) -> bool:
@@ -65,7 +66,7 @@ class SeveralSteps(Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return observation, {**info, "sim_steps": np.int64(0)}
+        return observation, {**info, "sim_steps": _NONE}
 
     def _run(self, actions: Iterable[Any]) -> Step:
         total: Any = 0.0
@@ -73,8 +74,7 @@ class SeveralSteps(Wrapper):
         merged: Info = {}
         for action in actions:
             observation, reward, terminated, truncated, info = self.env.step(action)
-            is_vector = type(reward) is np.ndarray and reward.size > 1
-            total += discount * (reward if is_vector else float(reward))  # type: ignore[operator]
+            total += discount * (reward if type(reward) is float else _summable(reward))
             steps += 1
             if info:
                 discount *= info.get("discount", 1.0)
@@ -84,7 +84,7 @@ class SeveralSteps(Wrapper):
                 break
         if "discount" in merged:
             merged["discount"] = discount
-        merged["sim_steps"] = np.int64(steps)
+        merged["sim_steps"] = _NONE + steps
         return observation, total, terminated, truncated, merged
 
 
@@ -102,7 +102,7 @@ class ActionRepeat(SeveralSteps):
     def step(self, action: Any) -> Step:
         # Some envs rescale their action in place, so each step gets its own.
         copied = np.ndarray.copy if type(action) is np.ndarray else copy.deepcopy
-        return self._run(map(copied, [action] * self.inner_steps))
+        return self._run([*map(copied, [action] * (self.inner_steps - 1)), action])
 
 
 class ActionChunk(SeveralSteps):
@@ -125,7 +125,7 @@ class ActionChunk(SeveralSteps):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = super().reset(seed=seed, options=options)
         nothing = no_action(self.action_space)
-        return observation, {**info, "executed_action": nothing, "chunk_steps": np.int64(0)}
+        return observation, {**info, "executed_action": nothing, "chunk_steps": _NONE}
 
     def step(self, action: Any) -> Step:
         space: Any = self.action_space
@@ -136,6 +136,11 @@ class ActionChunk(SeveralSteps):
         ran = np.int64(self.inner_steps - len(list(waiting)))
         info.update(executed_action=chunk, chunk_steps=ran)
         return observation, reward, terminated, truncated, info
+
+
+def _summable(reward: Any) -> Any:
+    """A float, unless the env has several objectives."""
+    return reward if isinstance(reward, np.ndarray) and reward.size > 1 else float(reward)
 
 
 def _tiled(space: Any, count: int) -> gym.spaces.Space[Any]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from rewardwrap import arrays
 from rewardwrap.compat.gymnasium import log_ending
 from rewardwrap.engine.needs import Needs
-from rewardwrap.engine.sources import Fields
+from rewardwrap.engine.sources import Fields, Samples
 from rewardwrap.media.images import View
 from rewardwrap.simulators.adapters import layers, reset_needed
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
@@ -19,6 +19,10 @@ from rewardwrap.wrappers.frames import Frames, frames_of
 CAPTURE = "rewardwrap/capture"
 """The info key under which a `StepCapture` leaves a worker. The adapter takes it out again."""
 
+ROW = np.zeros(1, int)
+"""The rows of a batch of one."""
+
+_PASSED = (np.zeros(1, int), np.ones(1, int))
 SUCCESS_KEYS = ("is_success", "success")
 NOT_FROM_GOALS = "it comes from frames, not from two goals"
 
@@ -34,11 +38,11 @@ class StepCapture:
     """
 
     is_reset: bool
-    samples: dict[str, Fields]
+    samples: dict[str, Samples]
     terminated: bool = False
     truncated: bool = False
     success: Any = None
-    reset_info: Info = field(default_factory=dict)
+    reset_info: Info | None = None
     seed: int | None = None
 
     def __deepcopy__(self, memo: Any) -> Self:
@@ -85,7 +89,7 @@ class StepRecorder:
         return StepCapture(True, {name: self._first(needs[name]) for name in names})
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
-        self._requested = [name for name, mask in masks.items() if mask[self._row]]
+        self._requested = [*self._requested, *(name for name in masks if masks[name][self._row])]
 
     def reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info, StepCapture]:
         self._observation, info = self.env.reset(seed=seed, options=options)
@@ -121,11 +125,12 @@ class StepRecorder:
         for name, needs in self._active.items():
             if needs.frames is None or needs.is_sampled(self.steps) or not self.running:
                 is_drawn = not needs.on_request or name in self._requested
-                fields = samples[name] = self._fields(needs, needs.view if is_drawn else None)
+                fields = self._fields(needs, needs.view if is_drawn else None)
+                samples[name] = ROW, fields
                 if needs.actions:
                     fields["actions"] = actions
                 if needs.probe:
-                    fields["passed"] = np.array([name in passed])
+                    fields["passed"] = _PASSED[name in passed]
                 if needs.info:
                     fields["info"] = {key: _entry(name, key, info) for key in needs.info}
         self._requested = ()
@@ -144,8 +149,8 @@ class StepRecorder:
             name for name, needs in pairs if needs.probe and needs.probe(self._start_info, info)
         ]
 
-    def _first(self, needs: Needs) -> Fields:
-        return self._fields(needs, needs.first_view)
+    def _first(self, needs: Needs) -> Samples:
+        return ROW, self._fields(needs, needs.first_view)
 
     def _fields(self, needs: Needs, view: View | None) -> Fields:
         fields = {} if view is None else {"frames": self._frames.frame(view)[None]}

@@ -1,5 +1,6 @@
 """The reward engine around one gymnasium env."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any
 
@@ -14,10 +15,12 @@ from rewardwrap.engine.needs import Needs
 from rewardwrap.rewards import RewardLike
 from rewardwrap.rewards.sharing import open_engine
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, step_limit
-from rewardwrap.wrappers.capture import NOT_FROM_GOALS, StepCapture, StepRecorder
+from rewardwrap.wrappers.capture import NOT_FROM_GOALS, ROW, StepCapture, StepRecorder
 
-_ROW = np.zeros(1, int)
-_FLAGS = {False: np.array([False]), True: np.array([True])}
+_FLAGS = {
+    ends: sources.summarised(*np.array([True, *ends])[:, None])
+    for ends in itertools.product([False, True], repeat=2)
+}
 
 
 class SingleEnv:
@@ -25,6 +28,7 @@ class SingleEnv:
 
     def __init__(self, env: Env, engine: Engine, frames: Any = None) -> None:
         self.engine, self.recorder = engine, StepRecorder(env, engine.needs, frames=frames)
+        self._reward = np.zeros(1)
         self.request_frames = self.recorder.request_frames
 
     def configure(self, needs: dict[str, Needs], joining: Collection[str]) -> sources.Start:
@@ -34,22 +38,23 @@ class SingleEnv:
         self.engine.prepare(self)
         observation, info, capture = self.recorder.reset(seed, options)
         self.engine.begin(_start(capture))
-        return observation, {**info, **self.engine.nothing_paid().info(0)}
+        return observation, self.engine.nothing_paid().info(0, info)
 
     def step(self, action: Any, is_cut: bool = False) -> Step:
-        self.engine.prepare(self)
-        observation, env_reward, info, capture = self.recorder.step(action, is_cut)
+        engine = self.engine
+        engine.prepare(self)
+        observation, self._reward[0], info, capture = self.recorder.step(action, is_cut)
         terminated, truncated = capture.terminated, capture.truncated
         step = sources.Step(
-            _FLAGS[True],
-            _FLAGS[terminated],
-            _FLAGS[truncated],
-            np.array([float(env_reward)]),
-            {name: (_ROW, fields) for name, fields in capture.samples.items()},
-            None if capture.success is None else np.array([capture.success]),
+            *_FLAGS[terminated, truncated],
+            self._reward,
+            capture.samples,
+            np.array([capture.success])
+            if capture.success is not None and engine.listeners
+            else None,
         )
-        payment = self.engine.step(step)
-        return observation, payment.rewards.item(), terminated, truncated, info | payment.info(0)
+        payment = engine.step(step)
+        return observation, payment.rewards.item(), terminated, truncated, payment.info(0, info)
 
 
 class LearnedReward(Wrapper):
@@ -107,8 +112,8 @@ class LearnedReward(Wrapper):
 
 def _start(capture: StepCapture) -> sources.Start:
     return sources.Start(
-        _ROW,
-        {name: (_ROW, fields) for name, fields in capture.samples.items()},
-        {key: (_ROW, arrays.objects([value])) for key, value in capture.reset_info.items()},
+        ROW,
+        capture.samples,
+        {key: (ROW, arrays.objects([value])) for key, value in (capture.reset_info or {}).items()},
         {} if capture.seed is None else {0: capture.seed},
     )

@@ -140,7 +140,7 @@ class VecReward(VecSuccess):
         payment = self.engine.step(step)
         if start is not None:
             self.engine.begin(start)
-        infos = [info | payment.info(row) for row, info in enumerate(infos)]
+        infos = [payment.info(row, info) for row, info in enumerate(infos)]
         for info, done in zip(infos, dones, strict=True):
             if not done:  # As with a monitor's "episode", only an episode's last step has totals.
                 del info["env_return"], info["learned_return"]
