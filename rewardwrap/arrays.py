@@ -90,6 +90,8 @@ def take(tree: Any, rows: np.ndarray) -> Any:
     def gather(array: Array) -> Array:
         if not is_tensor(array):
             return np.asarray(array).take(rows, 0)
+        if _are_host_frames(array):
+            return namespace(array).as_tensor(array.numpy().take(rows, 0))
         return array.index_select(0, like(array, rows.ravel())).unflatten(0, rows.shape)
 
     return map_arrays(gather, tree)
@@ -99,10 +101,15 @@ def put(array: Array, rows: np.ndarray, values: Array) -> None:
     """Writes `values` to the given rows, in place."""
     if not is_tensor(array):
         array[rows] = values
-    elif array.is_cpu and array.dtype == namespace(array).uint8:
-        array.numpy()[rows] = values.numpy()  # On a CPU, torch would copy a frame byte by byte.
+    elif _are_host_frames(array):
+        array.numpy()[rows] = values.numpy()
     else:
         array.index_copy_(0, like(array, rows), values)
+
+
+def _are_host_frames(tensor: Any) -> bool:
+    """On a CPU, NumPy moves rows of bytes several times as fast as torch does."""
+    return tensor.is_cpu and tensor.dtype == namespace(tensor).uint8
 
 
 def add_at(totals: Array, indices: np.ndarray, values: Array) -> None:
