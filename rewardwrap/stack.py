@@ -21,7 +21,9 @@ from rewardwrap.priors.wrappers import FlowPrior
 from rewardwrap.rewards.sharing import open_engine
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv, layers
 from rewardwrap.state import engines
+from rewardwrap.vector import simulators
 from rewardwrap.vector.gymnasium import Gymnasium
+from rewardwrap.vector.labs import FromLab, LabEnv
 from rewardwrap.vector.library import VectorLibrary, WrapRow
 from rewardwrap.wrappers.actions import ActionChunk, ActionRepeat, ActionScale
 from rewardwrap.wrappers.base import Env, VectorEnv
@@ -65,18 +67,29 @@ def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
     """
     chosen = Options.of(options)
     if isinstance(env, gym.vector.VectorEnv):
-        return wrap_vector_env(Gymnasium(), env, chosen)
+        return _wrap_batch(env, chosen)
     if hasattr(type(env), "env_method"):  # Asking SB3 itself would import torch.
         sb3 = importlib.import_module("rewardwrap.integrations.sb3.vec_env")
         return wrap_vector_env(sb3.StableBaselines3(), env, chosen)
+    if simulators.is_lab(env):
+        return _wrap_batch(LabEnv(FromLab(env)), chosen)
     inner = as_gymnasium(env)
     if inner is env:
         return wrap_env(env, chosen)
     return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(wrap_env(inner, chosen))
 
 
+def _wrap_batch(env: VectorEnv, options: Options) -> VectorEnv:
+    library = Gymnasium()
+    library.remedy = simulators.remedy(env, library.remedy)
+    if isinstance(env, LabEnv):
+        return LabEnv(wrap_vector_env(library, env.env, options))
+    return wrap_vector_env(library, env, options)
+
+
 def as_gymnasium(env: Any) -> Env:
     if isinstance(env, gym.Env):
+        simulators.refuse_batch_as_one_env(env)
         return env
     if isinstance(env, ToDmEnv):
         return env.env if env.first_seed is None else FirstSeed(env.env, env.first_seed)

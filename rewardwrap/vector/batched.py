@@ -47,8 +47,10 @@ class BatchedEnv(VectorWrapper):
         views = [options.pixels, layout and layout.view, *(each.view for each in needs.values())]
         self._frames = None
         if any(views) or options.picture:
-            mode = None if self._mode is AutoresetMode.SAME_STEP else str(env.render_mode)
+            mode = simulators.render_mode(env)
             self._frames = BatchFrames(count, space, mode, remedy, **options.picture)
+        for name in (name for name, each in needs.items() if each.first_view):
+            simulators.refuse_stale_first_frames(env, name)
         self.source = BatchCapture(needs, count, self._frames, remedy)
         self._observations = self._conditions = None
         if layout:
@@ -65,6 +67,10 @@ class BatchedEnv(VectorWrapper):
             self.single_observation_space, self.observation_space = space, batch_space(space, count)
         reads_states = any(each.observation for each in needs.values())
         self._needs_finals = bool(self._frames or self._changes_observations or reads_states)
+        may_lack_finals = self._mode is AutoresetMode.SAME_STEP and env.metadata.get(
+            simulators.OPTIONAL_FINALS
+        )
+        self._keeps_seen, self._seen = bool(self._needs_finals and may_lack_finals), None
         self._resets_next = np.zeros(count, bool)
         base = env.unwrapped  # Without shared memory, a reset does not cancel a pending autoreset.
         self._reset_cancels = not isinstance(base, AsyncVectorEnv) or base.shared_memory
@@ -73,13 +79,14 @@ class BatchedEnv(VectorWrapper):
         self._has_begun = False
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
-        rows = simulators.rows_to_reset(options, self.num_envs)
-        # Gymnasium would take "reset_mask" out of the caller's own dict.
-        observations, infos = self.env.reset(seed=seed, options=options and dict(options))
+        rows = simulators.rows_to_reset(self.env, options)
+        given = simulators.reset_options(self.env, options)
+        observations, infos = self.env.reset(seed=seed, options=given)
+        self._remember(observations)
         if self._reset_cancels:
             self._resets_next[rows] = False
         now = Snapshot(self.num_envs, observations, infos, self.env.render)
-        self._begin(now, rows, _seeds(seed, rows, self.num_envs), options)
+        self._begin(now, rows, _seeds(seed, rows, self.num_envs), simulators.without_rows(options))
         self._has_begun = True
         return self._observed(observations), self._with_conditions(now, infos)
 
@@ -87,7 +94,7 @@ class BatchedEnv(VectorWrapper):
         if not self._has_begun:
             raise reset_needed()
         is_kept = self.source.reads_actions or self._conditions
-        chosen = arrays.copy(actions) if is_kept else None  # The env may edit them in place.
+        chosen = arrays.map_arrays(_kept_action, actions) if is_kept else None
         step = self.env.step(self._scale(actions) if self._scale else actions)
         observations, rewards, terminated, truncated, infos = step
         flags = arrays.to_numpy(arrays.stack([terminated, truncated])).astype(bool)
@@ -104,6 +111,7 @@ class BatchedEnv(VectorWrapper):
             infos = {**infos, key: self._finals(last, infos[key], ended)}
         if was_reset.any():
             self._begin(now, np.flatnonzero(was_reset), {}, None)
+        self._remember(observations)
         if self._conditions:
             infos = {**infos, "executed_action": chosen, "_executed_action": stepped}
         infos = self._with_conditions(now, infos)
@@ -128,16 +136,28 @@ class BatchedEnv(VectorWrapper):
         if self._conditions:
             self._conditions.push(rows, arrays.to_numpy(actions)[rows])
 
+    def _remember(self, observations: Any) -> None:
+        if self._keeps_seen:  # The simulator may write its next step into the same tensors.
+            self._seen = arrays.copy(observations)
+
     def _before_reset(self, now: Snapshot, key: str | None, ended: np.ndarray) -> Snapshot:
         """The step itself, for a vector env that has already reset the envs that ended."""
         infos: Any = now.infos
-        if key is None and self._needs_finals:
+        if self._keeps_seen:
+            finals = self._seen
+            if key is not None:
+                finals = arrays.map_arrays(
+                    _unless_overwritten, infos[key], now.observations, finals
+                )
+        elif not self._needs_finals:
+            finals = now.observations
+        elif key is not None:
+            finals = whole_batch(infos[key]) if _is_list(infos[key]) else infos[key]
+        else:
             raise ValueError(
                 'This vector env resets within the ending step and gives no infos["final_obs"], so '
                 "an episode's last frame is lost. Add that entry, or turn its autoreset off."
             )
-        finals = infos[key] if self._needs_finals else now.observations
-        finals = whole_batch(finals) if _is_list(finals) else finals
         final = Snapshot(self.num_envs, finals, infos.get("final_info", infos))
         if self._has_whole_finals:
             return final
@@ -162,6 +182,17 @@ class BatchedEnv(VectorWrapper):
         frames = view and self._frames and self._frames.draw(now, view, rows)
         conditions = self._conditions.conditions(now.observations, frames)
         return {**infos, CONDITION: conditions, f"_{CONDITION}": rows >= 0}
+
+
+def _kept_action(action: Any) -> Any:
+    """A copy, as the env may edit it. A trainer's autocast must not change what a reward gets."""
+    is_half = arrays.is_tensor(action) and action.is_floating_point() and action.itemsize < 4
+    return action.detach().float() if is_half else arrays.copy(action)
+
+
+def _unless_overwritten(final: Any, latest: Any, seen: Any) -> Any:
+    """A task that returns its camera's own buffer has drawn the next episode over the final one."""
+    return seen if final.data_ptr() == latest.data_ptr() else final
 
 
 def _is_list(finals: Any) -> bool:

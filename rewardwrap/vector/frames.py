@@ -16,9 +16,11 @@ from rewardwrap.vector.snapshots import Snapshot
 from rewardwrap.wrappers.base import WrapperRng
 from rewardwrap.wrappers.frames import FramesFrom, pick, refuse_render_mode, warn_of_black_frames
 
-_CHECKED_DRAW = (
-    3  # Some simulators' first frames are black, so the frames of this draw are checked.
-)
+_CHECKED_DRAW = 3
+"""Some simulators' first frames are black, so the frames of this draw are checked."""
+
+_ROUNDING = 1e-3
+"""How far a float frame may stray outside 0 to 1. It is under half of one level of 255."""
 
 
 class BatchFrames:
@@ -42,8 +44,8 @@ class BatchFrames:
     ) -> None:
         if frames_from is None and render_mode is None:
             raise ValueError(
-                "This vector env resets an env before its last frame can be rendered. Name an "
-                f"image in its observation with frames_from=. {remedy}"
+                "This vector env's render() cannot show the last frame of each env's episode. "
+                f"Name an image in its observation with frames_from=. {remedy}"
             )
         if frames_from is None:
             refuse_render_mode(render_mode)
@@ -87,8 +89,10 @@ class BatchFrames:
 
 
 def as_frames(images: Array) -> Array:
-    """`as_frame` for a batch, of either library."""
+    """`as_frame` for a batch, of either library. It also takes floats from 0 to 1."""
     xp = arrays.namespace(images)
+    if images.is_floating_point() if arrays.is_tensor(images) else images.dtype.kind == "f":
+        images = _bytes(images) if 3 <= images.ndim <= 5 else images
     frames = images[..., None] if images.ndim == 3 else images
     if frames.ndim == 5 and frames.shape[1] == 1:
         frames = frames[:, 0]
@@ -97,6 +101,20 @@ def as_frames(images: Array) -> Array:
     if frames.ndim != 4 or frames.shape[-1] not in (1, 3, 4) or frames.dtype != xp.uint8:
         as_frame(arrays.to_numpy(images[0]))  # It raises, and names the fault.
     return xp.tile(frames, (3,)) if frames.shape[-1] == 1 else frames[..., :3]
+
+
+def _bytes(images: Array) -> Array:
+    xp = arrays.namespace(images)
+    low, high = arrays.to_numpy(xp.stack([images.min(), images.max()]))
+    if not (low >= -_ROUNDING and high <= 1 + _ROUNDING):
+        hint = "Give uint8 from 0 to 255, or divide by 255."
+        if low < 0:
+            hint = 'They look normalised: in Isaac Lab, give the image term "normalize": False.'
+        raise ValueError(
+            f"Float frames must run from 0 to 1, but these run from {low:g} to {high:g}. {hint}"
+        )
+    scaled = xp.asarray(images, dtype=xp.float32) * 255
+    return xp.asarray(scaled.round(), dtype=xp.uint8)
 
 
 def _resized(frames: Array, view: View) -> Array:
