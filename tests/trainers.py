@@ -103,14 +103,16 @@ def test_torchrl_rolls_out_rewards_and_info(kind, reader):
         env.set_info_dict_reader(
             default_info_dict_reader(keys, Composite(spec, shape=env.batch_size))
         )
-    elif reader == "automatic":
+    elif reader == "automatic" and kind != "GymEnv of 2":  # That one comes with a reader.
         env = env.auto_register_info_dict()
     check_env_specs(env)
     after = env.rollout(12, break_when_any_done=False)["next"]
     env.close()
     assert (after["reward"].reshape(-1, 12) == torch.tensor(PAID * 2)).all()
     if reader:
-        assert (after["learned_return"].reshape(-1, 12) == torch.tensor(RETURNS * 2)).all()
+        # TorchRL's own vector env resets within an episode's last step, and reads the reset's info.
+        returns = [*RETURNS[:-1], 0] if kind == "GymEnv of 2" else RETURNS
+        assert (after["learned_return"].reshape(-1, 12) == torch.tensor(returns * 2)).all()
 
 
 def test_torchrl_repeats_actions_itself_when_our_id_refuses_frameskip():
@@ -132,6 +134,7 @@ def test_minari_records_rewards_and_info(tmp_path, monkeypatch):
     first, second = minari.load_dataset("levels/random-v0")
     assert first.rewards.tolist() == second.rewards.tolist() == PAID
     assert second.infos["learned_return"].tolist() == [0, *RETURNS]
+    assert second.infos["reward"]["level"]["paid"].tolist() == [0, *PAID]
 
 
 @pytest.mark.parametrize("vector", [False, True])
@@ -173,9 +176,10 @@ def test_async_minigrid_keeps_its_mission():
     envs = rw.make_vec("minigrid:MiniGrid-Empty-5x5-v0", 2, mode="async", reward=Level(every=1))
     envs.reset(seed=0)
     observations, rewards, *_ = envs.step(np.zeros(2, int))
+    corners = [frame[0, 0, 0] for frame in envs.render()]
     envs.close()
     assert list(observations["mission"]) == ["get to the green goal square"] * 2
-    assert rewards.tolist() == [100, 100]  # The grey of a wall.
+    assert rewards.tolist() == corners
 
 
 def test_two_rllib_env_runners_share_a_served_encoder(demo):

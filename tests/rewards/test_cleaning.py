@@ -179,3 +179,10 @@ def test_an_overlay_that_the_env_draws_too_does_not_lower_the_reward():
 def test_a_demo_in_another_tone_scores_a_video_as_the_clean_one_does(tone, swing):
     values = score(tone(swing).astype(np.uint8), swing)
     assert np.abs(values - score(swing, swing)).mean() < 0.02
+
+
+def test_a_square_that_jumps_and_a_cart_that_jitters_are_kept_whole():
+    cart = read_video(DEMOS / "CartPole-v1" / "0.mp4", View((84, 84)))[:25]
+    for frames in (sliding()[::8], sliding()[:27:9], cart):
+        with warnings.catch_warnings(action="error"):
+            assert np.array_equal(read_clean(frames, View()).frames, frames)

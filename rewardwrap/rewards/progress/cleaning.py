@@ -3,14 +3,13 @@
 One foreign frame would be the biggest change in the demo, and so be taken for most of the task.
 """
 
-import os
 import warnings
 from typing import NamedTuple
 
 import numpy as np
 
 from rewardwrap.media.images import View, resize
-from rewardwrap.media.videos import Video, count_frames, iter_frames, read_frames, spread
+from rewardwrap.media.videos import Video, count_frames, iter_frames, name_of, read_frames, spread
 from rewardwrap.rewards.progress.overlays import Overlay, remove_overlays
 from rewardwrap.rewards.progress.stray_frames import (
     CLEARLY,
@@ -44,7 +43,7 @@ class CleanDemo(NamedTuple):
 
 
 def read_clean(video: Video, view: View) -> CleanDemo:
-    name = video if isinstance(video, str | os.PathLike) else "The demo"
+    name = name_of(video, "The demo")
     count = count_frames(video)
     if count < 2:
         raise ValueError(

@@ -11,6 +11,7 @@ from rewardwrap.rewards.progress.stray_frames import CLEARLY, same_edges
 _MOST = 3  # Overlays in one demo.
 _SMALLEST = 0.01  # As a part of the picture.
 _FILLED = 0.85  # The part of its bounding box that a rectangle with rounded corners covers.
+_LARGER = 1.25  # A square agent's step on a grid changes as much as its whole path does.
 
 Box = tuple[slice, slice]
 
@@ -58,7 +59,7 @@ def _remove_one(frames: np.ndarray) -> Overlay | None:
 
     scene = frames[~covered]
     reach = max(_squared(frame, scene[0]) for frame in scene)
-    is_large = CLEARLY**2 * frames[0].size * _SMALLEST < reach < _squared(before, after)
+    is_large = CLEARLY**2 * frames[0].size * _SMALLEST < reach < _squared(before, after) / _LARGER
     is_still = max(_squared(part, overlay.shown) for part in parts[covered]) < reach / 2
     is_lighting = before.size > frames[0].size / 2 and same_edges(before, after)
     if not (is_large and is_still) or is_lighting or _marks_arrival(frames, covered, box, reach):

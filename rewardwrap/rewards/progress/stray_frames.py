@@ -45,7 +45,8 @@ def glitches(thumbnails: np.ndarray) -> np.ndarray:
     """A few frames that are much farther from those on both sides than the task ever moves."""
     points = thumbnails.reshape(len(thumbnails), -1)
     stray, steps = np.zeros(len(points), bool), _steps(points)
-    for first in (np.flatnonzero(steps > _JUMP * _usual_step(steps)) + 1).tolist():
+    least = max(_JUMP * _usual_step(steps), CLEARLY / 2 * points.shape[1] ** 0.5)
+    for first in (np.flatnonzero(steps > least) + 1).tolist():
         for after in range(first + 1, min(first + _LONGEST_GLITCH + 1, len(points))):
             across = np.linalg.norm(points[after] - points[first - 1])
             if not stray[first - 1] and min(steps[first - 1], steps[after - 1]) > 2 * across:
