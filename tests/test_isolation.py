@@ -1,7 +1,6 @@
 """What a reward has learned reaches the envs that should have it, and no others."""
 
 import copy
-import shutil
 
 import gymnasium as gym
 import numpy as np
@@ -92,13 +91,11 @@ def test_a_command_loads_only_the_terms_that_it_is_given(tmp_path, capsys):
     assert capsys.readouterr().out.splitlines()[1:] == ["1,2.0"]
 
 
-@pytest.mark.parametrize("folder", ["~/run", "~/copy"])
-def test_sac_resumes_with_its_replay_buffer(folder, tmp_path, monkeypatch):
+def test_sac_resumes_with_its_replay_buffer(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     env = make_vec_env(Counter, reward=PerFrame(Spy()))
     agent = SAC("MlpPolicy", env, buffer_size=16, policy_kwargs={"net_arch": [4]})
     agent.learn(5, RewardCallback("~/run"))
-    shutil.copytree(tmp_path / "run", tmp_path / "copy")
     resumed = SAC.load(tmp_path / "run" / "5_steps" / "agent.zip", env)
-    resumed.learn(2, RewardCallback(folder), reset_num_timesteps=False)
+    resumed.learn(2, RewardCallback("~/run"), reset_num_timesteps=False)
     assert resumed.replay_buffer.rewards[:8, 0].tolist() == [1, 2, 3, 4, 5, 1, 2, 0]

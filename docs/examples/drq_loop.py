@@ -72,7 +72,7 @@ def main(episodes: int = 400, length: int = 125, batch_size: int = 64, seed: int
     for seeder in (random.seed, np.random.seed, torch.manual_seed):
         seeder(seed)
     reward = rw.rewards.PerFrame(height, every=25, size=84)  # It shares the policy's render.
-    options = {"reward": reward, "quality": "fast", "episode_length": length}
+    options = {"reward": reward, "quality": "fast", "episode_length": length, "discount": GAMMA}
     env = drq.make("cartpole_swingup", frame_stack=3, action_repeat=8, seed=seed, **options)
     agent = Agent(env.observation_spec().shape[0], env.action_spec().shape[0])
     target, optimiser = copy.deepcopy(agent), torch.optim.Adam(agent.parameters(), 3e-4)

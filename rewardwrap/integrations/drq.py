@@ -15,7 +15,7 @@ from rewardwrap.options import Options
 from rewardwrap.simulators import gl, suite
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
 from rewardwrap.stack import as_gymnasium, wrap_env
-from rewardwrap.state import engines
+from rewardwrap.state import engines, terms
 from rewardwrap.wrappers.actions import ActionDtype
 from rewardwrap.wrappers.base import Env, Info
 
@@ -130,9 +130,19 @@ def make(
 
 
 def wrap(
-    env: Any, frame_stack: int = 3, action_repeat: int = 2, seed: int | None = None, **options: Any
+    env: Any,
+    frame_stack: int = 3,
+    action_repeat: int = 2,
+    seed: int | None = None,
+    *,
+    discount: float | None = None,
+    **options: Any,
 ) -> Extended:
-    """Gives any dm_env or gymnasium env DrQ-v2's interface: 84 px, and actions in [-1, 1]."""
+    """Gives any dm_env or gymnasium env DrQ-v2's interface: 84 px, and actions in [-1, 1].
+
+    Args:
+        discount: The agent's, for rewards that pay for a success at that rate. `make` takes it too.
+    """
     given = {"frame_stack": frame_stack, "action_repeat": action_repeat, "seed": seed, **options}
     chosen = Options.of({"pixels": 84, "action_scale": True, **given})
     inner = as_gymnasium(env)
@@ -140,7 +150,11 @@ def wrap(
         inner = FromDmEnv(inner.env, flatten=True)  # The replay buffer stores single arrays.
     if not chosen.action_scale and isinstance(inner.action_space, gym.spaces.Box):
         inner = ActionDtype(inner)
-    return Extended(wrap_env(inner, chosen))
+    wrapped = wrap_env(inner, chosen)
+    if discount is not None and engines(wrapped):
+        for reward in terms(wrapped):
+            reward.set_discount(discount)
+    return Extended(wrapped)
 
 
 def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[ExtendedTimeStep]:

@@ -99,6 +99,15 @@ def test_the_reward_is_told_an_sb3_agents_discount():
     assert reward.discounts == [0.999]
 
 
+def test_the_reward_is_told_drqs_discount_and_is_saved_through_its_env(tmp_path):
+    env = drq.wrap(Counter(), pixels=8, reward=(reward := Offset()), discount=0.999)
+    env.reset(options={"goal": 1})
+    env.step(np.zeros(1))
+    rw.save(env, tmp_path)
+    rw.load(resumed := drq.wrap(Counter(), pixels=8, reward=Offset()), tmp_path)
+    assert reward.discounts == [0.999] and rw.terms(resumed)[0].schedule.steps == 1
+
+
 @pytest.mark.parametrize("mode", ["next_step", "same_step"])
 @pytest.mark.parametrize(("goal", "paid"), [(3, [3, 3]), ([3, 4], [3, 4])])
 def test_goals_given_to_a_vector_envs_reset_last_through_autoresets(mode, goal, paid):

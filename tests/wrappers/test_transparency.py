@@ -158,7 +158,8 @@ def test_wrapping_a_dm_env_again_keeps_its_seed():
 
 
 @pytest.mark.parametrize(
-    ("reward", "paid"), [(PerClip(Spy(), frames=2, every=8), [0, 0, 3]), (PerFrame(Spy(), 8), [0, 0, 6])]
+    ("reward", "paid"),
+    [(PerClip(Spy(), frames=2, every=8), [0, 0, 3]), (PerFrame(Spy(), 8), [0, 0, 6])],
 )
 def test_a_limit_given_to_gym_make_is_paid_for(reward, paid):
     rw.register("Limited-v0", "Counter-v0", reward=reward)
