@@ -1,7 +1,10 @@
 """HTTP requests to a model's server, tried again while it is busy or away."""
 
+import contextlib
 import functools
 import os
+import re
+import time
 import urllib.parse
 from typing import Any
 
@@ -9,6 +12,8 @@ from rewardwrap.checks import positive, whole
 from rewardwrap.extras import require
 
 _BUSY = (429, 502, 503, 504)
+_LONGEST_BACKOFF = 10.0
+_KEPT_SOCKETS = 256
 
 
 class Connection:
@@ -16,10 +21,13 @@ class Connection:
 
     Args:
         url: The server's address.
-        timeout: Seconds to wait for the server, on each try.
+        timeout: Seconds to wait for the server on each try, and the most that its Retry-After
+            header can put between two tries.
         retries: Further tries after a time-out, a lost connection or a busy server.
         extra: What a user without urllib3 is told to install.
         refusal: What is raised for status 400. Any other failure is a ConnectionError.
+        key_variable: An environment variable with a bearer token. It is read for each request,
+            so that no copy or pickle of this object holds the token.
     """
 
     def __init__(
@@ -29,6 +37,7 @@ class Connection:
         retries: int,
         extra: str,
         refusal: type[Exception] = ConnectionError,
+        key_variable: str | None = None,
     ) -> None:
         require("urllib3", extra)
         address = urllib.parse.urlsplit(str(url))
@@ -36,35 +45,60 @@ class Connection:
             raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
         self.url, self._extra, self._refusal = url.rstrip("/"), extra, refusal
         self._timeout, self._retries = positive("timeout", timeout), whole("retries", retries, 0)
+        self._key_variable = key_variable
 
     def request(self, method: str, path: str, **content: Any) -> bytes:
         """The reply's body. `content` is urllib3's `body`, `json`, `fields` or `headers`."""
-        urllib3, url = require("urllib3", self._extra), f"{self.url}/{path}"
-        retry = urllib3.Retry(
-            self._retries,
-            allowed_methods=None,
-            status_forcelist=_BUSY,
-            backoff_factor=0.5,
-            backoff_max=10,
-            respect_retry_after_header=False,
-        )
-        try:
-            reply = _pool(urllib3, os.getpid()).request(
-                method, url, timeout=self._timeout, retries=retry, redirect=False, **content
-            )
-        except urllib3.exceptions.HTTPError as error:
-            raise ConnectionError(
-                f"No answer from {url} in {self._retries + 1} tries: {error}. Check that the "
-                "server is up, or raise timeout= or retries=."
-            ) from error
+        url = f"{self.url}/{path}"
+        if key := read_key(self._key_variable):
+            content["headers"] = {**content.get("headers", {}), "Authorization": f"Bearer {key}"}
+        reply = self._first_answer(method, url, content)
         if reply.status != 200:
             kind = self._refusal if reply.status == 400 else ConnectionError
-            reason = reply.data[:500].decode(errors="replace")
-            raise kind(f"{url} answered {reply.status}: {reason}")
+            is_denied = reply.status in (401, 403) and self._key_variable
+            hint = f" The key is read from {self._key_variable}." if is_denied else ""
+            raise kind(f"{url} answered {reply.status}: {self.quote(reply.data)}{hint}")
         return reply.data
+
+    def quote(self, body: bytes) -> str:
+        """The start of a reply, for a message. Some servers repeat the key that they refuse."""
+        text, key = body.decode(errors="replace"), read_key(self._key_variable)
+        return (text.replace(key, "[key]") if key else text)[:500]
+
+    def _first_answer(self, method: str, url: str, content: dict[str, Any]) -> Any:
+        urllib3, wait = require("urllib3", self._extra), 0.0
+        for tries in range(self._retries + 1):
+            if wait:
+                time.sleep(wait)
+            wait = min(2.0 ** min(tries - 1, 8), _LONGEST_BACKOFF) if tries else 0.0
+            try:
+                reply = _pool(urllib3, os.getpid()).request(
+                    method, url, timeout=self._timeout, retries=False, redirect=False, **content
+                )
+            except urllib3.exceptions.HTTPError as error:
+                problem = str(error)
+                continue
+            if reply.status not in _BUSY:
+                return reply
+            problem = f"status {reply.status}, {self.quote(reply.data)}"
+            with contextlib.suppress(urllib3.exceptions.InvalidHeader):
+                asked = urllib3.Retry().get_retry_after(reply) or 0.0
+                wait = max(wait, min(asked, self._timeout))
+        raise ConnectionError(
+            f"No answer from {url} in {self._retries + 1} tries: {problem}. Check that the server "
+            "is up, or raise timeout= or retries=."
+        )
+
+
+def read_key(variable: str | None) -> str:
+    """The key in an environment variable, or "". It is checked here, as http would print it."""
+    key = os.environ.get(variable, "").strip() if variable else ""
+    if not re.fullmatch(r"[ -~]*", key):
+        raise ValueError(f"The key in {variable} must be one line of ASCII text.")
+    return key
 
 
 @functools.cache
 def _pool(urllib3: Any, process: int) -> Any:
     """One for each process: a forked worker on its parent's socket would read others' replies."""
-    return urllib3.PoolManager()
+    return urllib3.PoolManager(maxsize=_KEPT_SOCKETS)

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,9 +23,11 @@ if TYPE_CHECKING:
     from rewardwrap.rewards.success import Success
     from rewardwrap.rewards.tracking import Tracking
     from rewardwrap.rewards.viper import Viper
+    from rewardwrap.rewards.vlm import VLM
 
 __all__ = [
     "TYPES",
+    "VLM",
     "Batch",
     "Contrastive",
     "Diffusion",
@@ -54,6 +57,7 @@ TYPES = {
     "success": "Success",
     "forward_backward": "ForwardBackward",
     "robometer": "Robometer",
+    "vlm": "VLM",
     "viper": "Viper",
     "diffusion": "Diffusion",
     "novelty": "Novelty",
@@ -74,6 +78,8 @@ def build(reward: RewardLike) -> list[Reward]:
     parts: list[Any] = list(reward) if is_list else [reward]  # type: ignore[arg-type]
     demos = [part for part in parts if isinstance(part, str | os.PathLike)]
     parts = [part for part in parts if not isinstance(part, str | os.PathLike)]
+    for demo in demos:
+        _refuse_sentence(demo)
     if demos:
         parts.insert(0, {"type": "progress", "demo": demos})
     terms = [part if isinstance(part, Reward) else _from_spec(part) for part in parts]
@@ -86,6 +92,20 @@ def build(reward: RewardLike) -> list[Reward]:
         if term.schedule.statistics is not None:
             term.schedule.statistics.check(term.settings)
     return terms
+
+
+def _refuse_sentence(demo: str | os.PathLike[str]) -> None:
+    """Text with a space that names nothing on disk, and has no folder, suffix or wildcard."""
+    if not isinstance(demo, str) or os.path.exists(demo):
+        return
+    if " " in demo.strip() and not re.search(r"[/\\*\[]|\.\w+$", demo):
+        goal = "question" if demo.rstrip().endswith("?") else "text"
+        spec = {"type": "vlm", goal: demo}
+        raise FileNotFoundError(
+            f"There is no file or folder {demo!r}. A string is taken as the path of a demo. To "
+            f"reward a sentence, pass reward={spec}, which asks a "
+            'vision-language model. The "similarity" type with "text" is cheaper, and weaker.'
+        )
 
 
 def _from_spec(spec: Any) -> Reward:
