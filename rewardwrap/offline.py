@@ -88,6 +88,7 @@ def replay(
         _refuse_missing_inputs(reward, actions)
     steps = steps_of(video, whole("stride", stride), actions)
     env, runs = _Replayed(next(steps)[0]), []
+    env.is_upside_down = any(reward.is_turned for reward in rewards)
     for reward in rewards:
         statistics = reward.schedule.statistics if standardise else None
         term = Term(reward, replace(reward.schedule, mode="on", statistics=statistics), _BATCH)
@@ -168,6 +169,7 @@ class _Replayed(gym.Env[Any, Any]):
 
     def __init__(self, picture: np.ndarray) -> None:
         self.picture, self.flags = picture, (False, False)
+        self.is_upside_down = False
 
     def reset(self, **_: Any) -> tuple[Any, Info]:
         return None, {}
@@ -179,7 +181,8 @@ class _Replayed(gym.Env[Any, Any]):
         pass
 
     def frame(self, view: View) -> np.ndarray:
-        return resize(self.picture, view.size, view.crop)
+        frame = resize(self.picture, view.size, view.crop)
+        return frame[::-1, ::-1].copy() if view.upright and self.is_upside_down else frame
 
 
 def _refuse_missing_inputs(reward: Reward, actions: Any) -> None:

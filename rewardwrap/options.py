@@ -7,6 +7,7 @@ from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from rewardwrap.checks import SizeLike, choice, finite, flag, frame_size, whole
 from rewardwrap.context import ContextLike
+from rewardwrap.media.files import PathLike
 from rewardwrap.priors import PriorLike
 from rewardwrap.rewards import RewardLike
 from rewardwrap.simulators.rigs import QUALITIES, Camera
@@ -39,6 +40,7 @@ class UnseededOptions(TypedDict, total=False):
     env_weight: float
     lag: int
     training: bool
+    watch: PathLike | None
 
 
 class WrapOptions(UnseededOptions, total=False):
@@ -67,6 +69,7 @@ class Options:
         env_weight: With `reward`, how much of the env's own reward is added.
         lag: Score in the background, and pay this many windows late.
         training: False for evaluation: pay the env's own reward, and neither learn nor explore.
+        watch: A folder in which to log each episode, for `rewardwrap report`.
         seed: For the first reset, if that is given none. Env i of a vector env gets seed + i.
     """
 
@@ -85,6 +88,7 @@ class Options:
     env_weight: float = 0.0
     lag: int = 0
     training: bool = True
+    watch: PathLike | None = None
     seed: int | None = None
 
     @classmethod
@@ -97,6 +101,8 @@ class Options:
                 # TorchRL offers every env some keywords, and looks for Python's wording of this.
                 problem = f"rewardwrap got an unexpected keyword argument {key!r}."
                 raise TypeError(f"{problem} {error} {hint}") from None
+        if options.get("watch") is not None and options.get("reward") is None:
+            raise ValueError("watch= logs a learned reward. Give it in the same call as reward=.")
         return cls(**options)
 
     def __post_init__(self) -> None:

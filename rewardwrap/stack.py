@@ -107,7 +107,9 @@ def wrap_env(env: Env, options: Options, share: str | None = None) -> Env:
     options, flow = _split_prior(options)
     env = per_env(env, options)
     if options.reward is not None:
-        env = LearnedReward(env, options.reward, share=share, **options.payment)
+        env = LearnedReward(
+            env, options.reward, share=share, watch=options.watch, **options.payment
+        )
     if flow is not None:
         env = FlowPrior(env, flow)
     return env if options.seed is None else FirstSeed(env, options.seed)
@@ -195,8 +197,8 @@ def _split_prior(options: Options) -> tuple[Options, Flow | None]:
 @contextlib.contextmanager
 def _engine(options: Options, count: int, share: str | None = None) -> Iterator[Engine | None]:
     """The engine for the options' reward, which is closed again if the block fails."""
-    reward = options.reward
-    engine = None if reward is None else open_engine(reward, count, share, **options.payment)
+    reward, watch = options.reward, options.watch
+    engine = None if reward is None else open_engine(reward, count, share, watch, **options.payment)
     try:
         yield engine
     except BaseException:

@@ -10,12 +10,13 @@ import tyro
 from rewardwrap import offline
 from rewardwrap.checks import choice, positive
 from rewardwrap.cli.arguments import check_not_input, parse_options, parse_rewards, parse_spec
+from rewardwrap.demos import find_videos
 from rewardwrap.engine.reward import Reward
 from rewardwrap.evaluation.curves import unused_name
 from rewardwrap.evaluation.pictures import Curves, annotated, write_plot
 from rewardwrap.extras import require
 from rewardwrap.media.files import replacing
-from rewardwrap.media.videos import find_videos, write_video
+from rewardwrap.media.videos import write_video
 
 _PLOTS = (".png", ".svg", ".pdf")
 

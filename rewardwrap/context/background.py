@@ -11,10 +11,11 @@ import numpy as np
 
 from rewardwrap.checks import Size, fraction, whole
 from rewardwrap.context.base import PRESETS, Change
+from rewardwrap.demos import find_videos
 from rewardwrap.media.decoding import IMAGE_SUFFIXES
 from rewardwrap.media.files import existing
 from rewardwrap.media.images import resize
-from rewardwrap.media.videos import Videos, find_videos, iter_frames
+from rewardwrap.media.videos import Videos, iter_frames
 from rewardwrap.simulators.scenes import Stage
 
 _FLOOR_OPACITY = {b"two-link planar reacher": 0.0, b"planar walker": 1.0, b"cheetah": 1.0}

@@ -23,6 +23,7 @@ _EDGE = 2  # Grey levels, as a root mean square over a cell after a high-pass fi
 _FOUND = 0.4  # The same scene has at least this part of the edges.
 _DIFFERENT, _MUCH = 20, 0.3  # Another scene differs by these grey levels in this part of the cells.
 _COLOURFUL = 20  # The least chroma, in levels, of a pixel whose hue counts.
+_TINT = 0.25  # The saturation up to which a colour may come from the lighting alone.
 _ORIENTATIONS = [(), *((name,) for name in TRANSFORMS if name != "bgr")]
 _INVERSES = {"rotate_left": "rotate_right", "rotate_right": "rotate_left"}
 
@@ -34,7 +35,8 @@ class Comparison(NamedTuple):
         corrections: The ways to make the demo match, each as names of transforms. It is [()] if
             nothing is certainly wrong, and has several if the scene's symmetry leaves a choice.
         closest: The correction that fits best, however slightly.
-        other_layout: Whether much of the background differs, even after a correction.
+        other_layout: Whether the background clearly differs, even after a correction.
+        is_doubtful: Whether it differs at least as much as other lighting can make it differ.
         other_colours: Whether the two have almost no hue or no brightness in common.
         error: The mean difference of the backgrounds after a correction, in grey levels.
     """
@@ -42,6 +44,7 @@ class Comparison(NamedTuple):
     corrections: list[tuple[str, ...]]
     closest: tuple[str, ...]
     other_layout: bool
+    is_doubtful: bool
     other_colours: bool
     error: float
 
@@ -50,8 +53,13 @@ class Comparison(NamedTuple):
         return self.other_layout or self.other_colours
 
 
-def compare(demo: np.ndarray, frame: np.ndarray) -> Comparison:
-    """Takes uint8 frames (T, H, W, 3) from all along a demo, and a frame (H, W, 3) of the env."""
+def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Comparison:
+    """Takes uint8 frames (T, H, W, 3) from all along a demo, and a frame (H, W, 3) of the env.
+
+    Args:
+        is_fixed: False for a camera that is placed by the robot's pose. The background may then be
+            shifted, and a checkered floor that is shifted by one square looks mirrored.
+    """
     demo, frame = np.array([_small(each) for each in demo]), _small(frame)
     background, grey = _background(demo), _grey(frame)
     fits = {
@@ -61,22 +69,25 @@ def compare(demo: np.ndarray, frame: np.ndarray) -> Comparison:
     best = closest = min(fits, key=lambda names: fits[names].mean)
     # In one picture nothing is known to be background, so a change needs more evidence.
     votes = _VOTES * (2 if len(demo) == 1 else 1)
-    if not fits[best].beats(fits[()], votes) or fits[best].is_other_scene:
+    if not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
         best = ()
     # A mirror image of a symmetric scene fits as well as the scene does.
     rivals = [names for names in fits if best and not fits[best].beats(fits[names], votes / 2)]
+    if not is_fixed and ("mirror",) in rivals:
+        best, closest, rivals = (), (), []
 
     # Some games draw their first frame in other colours, so the demo's own first one counts too.
     as_is = max(_shared_hue(demo, frame), _shared_hue(demo[0], frame))
     swapped = _shared_hue(demo[..., ::-1], frame)
-    is_bgr = swapped > max(0.7, as_is + 0.3) and not fits[best].is_other_scene
+    is_bgr = swapped > max(0.7, as_is + 0.3) and not fits[best].is_doubtful
     colour = ("bgr",) if is_bgr else ()
     levels, level = np.median(demo, axis=(1, 2, 3)), np.median(frame)
     is_other_light = np.maximum(levels, level) > 2.5 * np.minimum(levels, level) + 30
     return Comparison(
         corrections=[names + colour for names in rivals or [()]],
         closest=closest + colour,
-        other_layout=fits[best].is_other_scene and len(demo) > 1,
+        other_layout=fits[best].is_other_scene and len(demo) > 1 and is_fixed,
+        is_doubtful=fits[best].is_doubtful and len(demo) > 1,
         other_colours=bool(max(as_is, swapped) < 0.15 or is_other_light.all()),
         error=fits[best].mean,
     )
@@ -88,11 +99,14 @@ class _Fit(NamedTuple):
     Attributes:
         errors: The mean difference in each cell, in grey levels.
         visible: The least difference between two errors that counts.
-        is_other_scene: Whether much of the background, or most of its edges, are not in the frame.
+        is_doubtful: Whether much of the background, or most of its edges, are not in the frame.
+        is_other_scene: Whether tones and edges both differ. Lighting changes only the edges, and a
+            camera that is placed a little differently only the tones.
     """
 
     errors: np.ndarray
     visible: float
+    is_doubtful: bool
     is_other_scene: bool
 
     @property
@@ -126,27 +140,32 @@ def _background(demo: np.ndarray) -> np.ndarray:
 def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:
     known = np.isfinite(background)
     if not known.any():
-        return _Fit(_cells(0 * grey), _VISIBLE[0], False)
+        return _Fit(_cells(0 * grey), _VISIBLE[0], False, False)
     # Histogram matching. The ends of the histograms are left out, since objects decide them.
     parts = np.linspace(0.1, 0.9, 9)
     own, theirs = np.quantile(background[known], parts), np.quantile(grey[known], parts)
     matched = background + np.interp(background, own, theirs - own)
     errors = _cells(np.where(known, np.abs(matched - grey), 0))
-    is_other = (errors > _DIFFERENT).mean() > _MUCH or _lacks_edges(background, grey, known)
-    return _Fit(errors, float(np.clip(0.1 * background[known].std(), *_VISIBLE)), bool(is_other))
+    different = (errors > _DIFFERENT).mean()
+    is_found = _finds_edges(background, grey, known)
+    is_doubtful = different > _MUCH or is_found is False
+    is_other = not is_found and different > (_MUCH if is_found is None else _MUCH / 2)
+    visible = float(np.clip(0.1 * background[known].std(), *_VISIBLE))
+    return _Fit(errors, visible, bool(is_doubtful), bool(is_other))
 
 
-def _lacks_edges(background: np.ndarray, grey: np.ndarray, known: np.ndarray) -> bool:
+def _finds_edges(background: np.ndarray, grey: np.ndarray, known: np.ndarray) -> bool | None:
+    """Whether the frame has the background's edges. None if those are too few to tell."""
     edges, seen = _edges(background, known), _edges(grey, known)
     own, theirs = np.sqrt(_cells(edges**2)), np.sqrt(_cells(seen**2))
     if (has_edges := own > _EDGE).mean() < _VOTES:
-        return False
+        return None
     is_found = _cells(edges * seen) > 0.5 * own * theirs + 1e-3
     # Other lighting can change the shape of each edge, but it leaves the edges in their cells.
     is_placed_alike = (
         theirs.std() > 0 and np.corrcoef(np.sqrt([own, theirs]).reshape(2, -1))[0, 1] > 0.7
     )
-    return bool(is_found[has_edges].mean() < _FOUND and not is_placed_alike)
+    return bool(is_found[has_edges].mean() >= _FOUND or is_placed_alike)
 
 
 def _edges(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -168,8 +187,9 @@ def _shared_hue(frames: np.ndarray, others: np.ndarray) -> float:
 
 
 def _hues(frames: np.ndarray) -> np.ndarray:
-    chroma = frames.reshape(-1, 3) @ np.exp(2j * np.pi * np.arange(3) / 3)
-    chroma = chroma[np.abs(chroma) > _COLOURFUL]
+    pixels = frames.reshape(-1, 3)
+    chroma = pixels @ np.exp(2j * np.pi * np.arange(3) / 3)
+    chroma = chroma[np.abs(chroma) > np.maximum(_COLOURFUL, _TINT * pixels.max(1))]
     if len(chroma) < 0.003 * frames.size / 3:
         return np.zeros(1)
     counts = np.histogram(np.angle(chroma), 36, (-np.pi, np.pi))[0]

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from rewardwrap.demos import folders, hdf5, lerobot, minari
@@ -19,9 +18,8 @@ from rewardwrap.media import decoding
 from rewardwrap.media.clips import Clip
 from rewardwrap.media.files import existing
 from rewardwrap.media.folders import name_parts
-from rewardwrap.media.images import View
 from rewardwrap.media.recordings import Recording
-from rewardwrap.media.videos import Video, count_frames, name_of, read_frames
+from rewardwrap.media.videos import Video, count_frames, name_of
 
 _FILE_SUFFIXES = decoding.VIDEO_SUFFIXES | decoding.ARRAY_SUFFIXES
 
@@ -46,22 +44,19 @@ def find_demos(source: Any, *, one_task: bool = True) -> list[Video]:
     return _find(source, as_demos=True, one_task=one_task)
 
 
-def read_images(source: Any, view: View) -> np.ndarray:
-    """Reads an image or a list of them as uint8 (N, H, W, 3). A demo gives its last frame."""
-    images = []
-    for part in source if isinstance(source, list | tuple) else [source]:
-        for video in find_demos(part):
-            count = count_frames(video)
-            is_file = isinstance(video, str | os.PathLike) and os.path.isfile(video)
-            if count > 1 and not (is_file or isinstance(video, Recording | Clip)):
-                raise ValueError(
-                    "Several images in a folder or an array could be goals or one video. "
-                    "Pass a list of the goal images, or only the video's last frame."
-                )
-            images.append(read_frames(video, view, [count - 1])[0])
-    if not images:
+def find_images(source: Any) -> list[Video]:
+    """Lists an image or several, each as a video whose last frame is the image."""
+    parts = source if isinstance(source, list | tuple) else [source]
+    if not (videos := [video for part in parts for video in find_demos(part)]):
         raise ValueError("The list of images is empty.")
-    return np.stack(images)
+    for video in videos:
+        is_file = isinstance(video, str | os.PathLike) and os.path.isfile(video)
+        if not (is_file or isinstance(video, Recording | Clip)) and count_frames(video) > 1:
+            raise ValueError(
+                "Several images in a folder or an array could be goals or one video. "
+                "Pass a list of the goal images, or only the video's last frame."
+            )
+    return videos
 
 
 def _find(source: Any, as_demos: bool, one_task: bool) -> list[Video]:

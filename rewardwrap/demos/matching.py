@@ -4,8 +4,8 @@ import math
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,15 @@ from rewardwrap.demos.transforms import SYMPTOMS, transform
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import Video, count_frames, iter_frames, name_of, read_frames, spread
 
-Cameras = Mapping[str | int, np.ndarray]
+
+class Shot(NamedTuple):
+    """A frame of an env, and whether its camera stays in one place in every episode."""
+
+    frame: np.ndarray
+    is_fixed: bool = True
+
+
+Cameras = Mapping[str | int, Shot]
 Correction = tuple[str, ...]
 
 _FRAMES, _SIDE = 16, 128  # What is read of each demo.
@@ -33,13 +41,13 @@ def match_env(
         strict: Whether the reward needs demos of this very scene, as one that compares pixels does.
     """
     view = view._replace(sees_context=False)
-    frame, cameras = run(partial(_frame, view)), partial(run, partial(_other_cameras, view))
-    return match_frame(videos, frame, cameras, strict=strict)
+    shot, cameras = run(partial(shot_of, view)), partial(run, partial(other_cameras, view))
+    return match_shot(videos, shot, cameras, strict=strict)
 
 
-def match_frame(
+def match_shot(
     videos: Sequence[Video],
-    frame: np.ndarray,
+    shot: Shot,
     cameras: Callable[[], Cameras | None] = lambda: None,
     *,
     strict: bool = True,
@@ -47,13 +55,15 @@ def match_frame(
     """The same videos, except that each one that needs a correction is replaced.
 
     Args:
-        cameras: Draws what a MuJoCo env's cameras show. It is called only if a demo is refused.
+        cameras: Draws what a MuJoCo env's cameras show. It is called only if a demo is in doubt.
     """
     places = [place for place, video in enumerate(videos) if as_clip(video).is_checked]
-    if not places or not np.ptp(frame):  # A blank frame, as some games begin with, tells nothing.
+    if not places or not np.ptp(
+        shot.frame
+    ):  # A blank frame, as some games begin with, tells nothing.
         return list(videos)
     sample = {places[index] for index in spread(len(places), min(_SAMPLE, len(places)))}
-    judge = partial(_judge, frame=frame, cameras=cameras, strict=strict)
+    judge = partial(_judge, shot=shot, cameras=cache(cameras), strict=strict)
     found = {place: judge(videos[place]) for place in sorted(sample)}
     if len({tuple(each.corrections) for each in found.values()}) > 1:
         found |= {place: judge(videos[place]) for place in places if place not in sample}
@@ -81,10 +91,13 @@ def sample_frames(video: Video) -> np.ndarray:
     return read_frames(video, View(size), spread(count_frames(video), _FRAMES))
 
 
-def best_comparison(demo: np.ndarray, frame: np.ndarray) -> Comparison:
+def _compare(demo: np.ndarray, shot: Shot) -> Comparison:
     """Compares them in each way that the two may be framed, and keeps the closest."""
-    comparisons = [compare(*pair) for pair in _framings(demo, frame)]
-    return min(comparisons, key=lambda comparison: (comparison.is_mismatch, comparison.error))
+    comparisons = [compare(*pair, shot.is_fixed) for pair in _framings(demo, shot.frame)]
+    return min(
+        comparisons,
+        key=lambda comparison: (comparison.is_mismatch, comparison.is_doubtful, comparison.error),
+    )
 
 
 def _framings(demo: np.ndarray, frame: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -108,15 +121,31 @@ def _without_bars(frames: np.ndarray) -> np.ndarray:
 
 
 def _judge(
-    video: Video, frame: np.ndarray, cameras: Callable[[], Cameras | None], strict: bool
+    video: Video, shot: Shot, cameras: Callable[[], Cameras | None], strict: bool
 ) -> Comparison:
     demo = sample_frames(video)
-    comparison = best_comparison(demo, frame)
-    if not comparison.is_mismatch:
-        return comparison
-    if strict:
-        _refuse(name_of(video, "The demo"), demo, frame, comparison, cameras())
-    return comparison._replace(corrections=[()], closest=())
+    comparison = _compare(demo, shot)
+    if strict and (comparison.is_mismatch or comparison.is_doubtful):
+        pictures = cameras()
+        camera = _better_camera(demo, pictures or {}, comparison)
+        if camera or comparison.is_mismatch:
+            # A game may lay out each level anew, which from one frame looks like another scene.
+            is_sure = pictures is not None or comparison.other_colours
+            _refuse(name_of(video, "The demo"), demo[len(demo) // 4], shot.frame, camera, is_sure)
+    return (
+        comparison._replace(corrections=[()], closest=()) if comparison.is_mismatch else comparison
+    )
+
+
+def _better_camera(demo: np.ndarray, cameras: Cameras, own: Comparison) -> Cameras:
+    """The camera that fits the demo best, and clearly better than the reward's own. Or none."""
+    fits = {camera: _compare(demo, picture) for camera, picture in cameras.items()}
+    better = [
+        camera
+        for camera, fit in fits.items()
+        if not (fit.is_mismatch or fit.is_doubtful) and fit.error < own.error / 2
+    ]
+    return {camera: cameras[camera] for camera in sorted(better, key=lambda c: fits[c].error)[:1]}
 
 
 def _settled(found: dict[int, Comparison]) -> dict[int, list[Correction]]:
@@ -141,39 +170,33 @@ def _report_ambiguity(video: Video, corrections: list[Correction], strict: bool)
 
 
 def _refuse(
-    name: str, demo: np.ndarray, frame: np.ndarray, comparison: Comparison, cameras: Cameras | None
+    name: str, shown: np.ndarray, frame: np.ndarray, camera: Cameras, is_sure: bool
 ) -> None:
     import imageio.v3 as iio
 
-    pictures = cameras or {}
-    others = {camera: best_comparison(demo, picture) for camera, picture in pictures.items()}
-    fitting = [camera for camera, own in others.items() if not own.is_mismatch]
-    fitting = sorted(fitting, key=lambda camera: others[camera].error)[:1]
-    shown = [demo[len(demo) // 4], frame, *(pictures[camera] for camera in fitting)]
-    tiles = [resize(each, (256, max(1, 256 * each.shape[1] // each.shape[0]))) for each in shown]
+    pictures = [shown, frame, *(own.frame for own in camera.values())]
+    tiles = [resize(each, (256, max(1, 256 * each.shape[1] // each.shape[0]))) for each in pictures]
     with tempfile.NamedTemporaryFile(prefix="demo-and-env-", suffix=".png", delete=False) as file:
         file.write(iio.imwrite("<bytes>", np.hstack(tiles), extension=".png"))
-    cause = "Its background is not the env's, so it is from another camera or scene."
-    if fitting:
-        cause = f"It matches the env's camera {fitting[0]!r}, so set camera={fitting[0]!r}."
-    elif comparison.other_colours:
-        cause = "Its colours are not the env's, so it is from another scene."
+    cause = "It is from another camera or scene."
+    for match in camera:
+        cause = f"It matches the env's camera {match!r}, so set camera={match!r}."
     message = (
         f"{name} does not show what the env shows. {cause} The demo and the env are side by side "
         f"in {file.name}. If the demo is right, give it as {{'path': ..., 'check': False}}."
     )
-    # A game may lay out each level anew, which from one frame looks like another scene.
-    if cameras is not None or comparison.other_colours:
+    if is_sure:
         raise ValueError(message)
     warnings.warn(message, stacklevel=2)
 
 
-def _frame(view: View, env: Any) -> np.ndarray:
-    return env.get_wrapper_attr("frame")(view)
+def shot_of(view: View, env: Any) -> Shot:
+    draw, is_fixed = map(env.get_wrapper_attr, ("frame", "has_fixed_camera"))
+    return Shot(draw(view), is_fixed(view))
 
 
-def _other_cameras(view: View, env: Any) -> Cameras | None:
+def other_cameras(view: View, env: Any) -> Cameras | None:
     if (rig := getattr(env.unwrapped, "rig", None)) is None:
         return None
     names = [rig.model.camera(number).name or number for number in range(rig.model.ncam)]
-    return {name: _frame(view._replace(camera=name), env) for name in names}
+    return {name: shot_of(view._replace(camera=name), env) for name in names}

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from rewardwrap.demos.editing import as_clip, between_frames
-from rewardwrap.media.videos import Video, iter_frames
+from rewardwrap.media.videos import Video, count_frames, iter_frames
 
 _THUMBNAIL = (20, 20)
 # A wide blur makes the distance between two pictures grow with how far a thin object has moved.
@@ -29,7 +29,7 @@ _SHORTEST = 5  # Frames in an episode.
 def split_episodes(video: Video) -> list[Video]:
     """The episodes in a video, or the video itself if it holds one. Decodes it once."""
     clip = as_clip(video)
-    if clip.is_episode:
+    if clip.is_episode or (isinstance(video, np.ndarray) and count_frames(video) <= _SHORTEST):
         return [video]
     thumbnails = np.array([thumbnail(frame) for frame in iter_frames(clip)])
     spans = episode_spans(thumbnails)
@@ -56,6 +56,7 @@ def episode_spans(thumbnails: np.ndarray) -> list[tuple[int, int]]:
     """For blurred frames (T, D), each episode's first frame and the frame after its last."""
     steps = np.append(0, _distance(thumbnails[1:], thumbnails[:-1]))
     jumps = np.flatnonzero([step > _NOISE and _is_jump(steps, t) for t, step in enumerate(steps)])
+    jumps = jumps[steps[jumps] > _OVER_FAST * np.quantile(steps, 0.9)]
     resets: list[int] = []
     others: list[int] = []
     for t in jumps.tolist():

@@ -60,11 +60,16 @@ class Encoder:
     def check(self, frames: int, size: Size) -> None:
         """Raises if it cannot take clips of this length and size whole."""
 
+    @property
+    def is_pretrained(self) -> bool:
+        """Then it knows the world upright, and can compare pictures of different scenes."""
+        return True
+
     def view(self, wanted: View, frames: int | None = None) -> View:
         """The picture that a reward should ask for, given the one in its own options."""
         size = wanted.size or self.size
         self.check(frames or self.frames, size)
-        return wanted._replace(size=size, crop=self.crop)
+        return wanted._replace(size=size, crop=self.crop, upright=self.is_pretrained)
 
 
 @dataclass

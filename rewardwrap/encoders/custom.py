@@ -19,6 +19,11 @@ class Custom(Frozen):
     A module is copied, so that training it elsewhere never changes the reward.
     """
 
+    @property
+    def is_pretrained(self) -> bool:
+        """The user's module may have been trained on frames as the env draws them."""
+        return False
+
     def __init__(
         self,
         model: Callable[[Tensor], Any],

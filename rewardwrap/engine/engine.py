@@ -98,6 +98,7 @@ class Engine:
         """Shows one of the envs to each reward that has not seen one yet."""
         for reward in self.rewards:
             if not reward.is_set_up:
+                reward.is_turned = reward.view.upright and run(reward.view.is_upside_down_in)
                 reward.setup(run)
                 reward.is_set_up = True
 

@@ -80,11 +80,13 @@ class Reward:
         extras: Names of the values that it adds to `info`.
         needs: Its inputs. `declare` changes them.
         schedule: When and how it is paid. Only the engine acts on that.
+        is_turned: Whether its env's camera is upside down, and its frames are turned upright.
     """
 
     kind: ClassVar[str] = "reward"
     extras: tuple[str, ...] = ()
     is_set_up = False
+    is_turned = False
     _arguments: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:

@@ -14,6 +14,7 @@ from rewardwrap.evaluation.metrics import correlations
 from rewardwrap.evaluation.sampling import prefix_lengths
 from rewardwrap.media.videos import spread
 from rewardwrap.offline import replay, terms_of
+from rewardwrap.wrappers.reward import LearnedReward
 
 _SHOWN_FRAMES = 6
 
@@ -84,6 +85,14 @@ class Candidate:
         self.name = unused_name(self.terms, taken)
         self.goal_keys = [key for term in self.terms for key in term.needs.reset_info]
         self.accrues = any(getattr(term, "accrues", _pay(term) == "score") for term in self.terms)
+
+    def set_up(self, env: Any, task: str, seed: int) -> None:
+        """Shows it the env, as training would: its demos are checked, and its camera is known."""
+        rewarded = LearnedReward(env, self.terms, training=False)
+        try:
+            rewarded.reset(seed=seed, options=dict.fromkeys(self.goal_keys, task) or None)
+        finally:
+            rewarded.engine.close()
 
     def curve(self, film: Film, task: str) -> Curve:
         paid, scored, seen = 0.0, set(), {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rewardwrap.demos.editing import as_clip
+from rewardwrap.evaluation.pages import preview_size
 from rewardwrap.media.files import existing, naming
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.recordings import Recording, is_recording
@@ -16,7 +17,6 @@ from rewardwrap.offline import steps_of
 Frames = list[np.ndarray]
 
 MAX_BYTES = 4 * 2**30
-_PREVIEW_SIDE = 256
 
 
 class Steps(NamedTuple):
@@ -88,7 +88,7 @@ class Film:
                 frames.append(resize(frame, view.size, view.crop))
                 size += frames[-1].nbytes
             if preview:
-                small.append(resize(frame, small[0].shape[:2] if small else _preview_size(frame)))
+                small.append(resize(frame, small[0].shape[:2] if small else preview_size(frame)))
                 size += small[-1].nbytes
             if size > MAX_BYTES:
                 raise ValueError(
@@ -112,10 +112,3 @@ class Film:
         """With other frames, as many as before. It keeps its actions, and does not terminate."""
         views = {view: edit(frames) for view, frames in self.views.items()}
         return replace(self, views=views, terminated=False)
-
-
-def _preview_size(frame: np.ndarray) -> tuple[int, int]:
-    """Browsers play H.264 only with even sides."""
-    scale = min(1, _PREVIEW_SIDE / max(frame.shape[:2]))
-    height, width = (max(2, 2 * round(side * scale / 2)) for side in frame.shape[:2])
-    return height, width

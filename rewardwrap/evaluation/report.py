@@ -2,11 +2,9 @@
 
 import base64
 import contextlib
-import json
-import shutil
+import itertools
 import tempfile
 from collections import defaultdict
-from importlib import resources
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,13 +13,12 @@ import numpy as np
 
 from rewardwrap.evaluation.curves import Curve
 from rewardwrap.evaluation.films import Film
-from rewardwrap.media.files import PathLike, replacing
-from rewardwrap.media.videos import write_video
+from rewardwrap.evaluation.pages import FILES, FPS, data_element, embedded_video, write_page
+from rewardwrap.media.files import PathLike
 
 MAX_BYTES = 64 * 2**20
 """Once the page is this large, further episodes are measured but not shown."""
 
-_FPS = 20
 _EXTREMES = 6  # How many of the best-paid frames are shown for each reward, and of the worst.
 
 
@@ -48,12 +45,12 @@ class Report(contextlib.AbstractContextManager["Report"]):
     def add(self, film: Film, curves: list[Curve]) -> None:
         """Call in the order of the results' episodes, with the curves in that of their rewards."""
         episode = {
-            "video": _video(film.preview),
-            "fps": _FPS,
+            "video": embedded_video(film.preview),
+            "fps": FPS,
             "true": None if film.true_rewards is None else _rounded(film.true_rewards),
             "curves": [_curve(curve) for curve in curves],
         }
-        self._episodes.write(_data("episode", episode))
+        self._episodes.write(data_element("episode", episode))
         for number, curve in enumerate(curves):
             # Each third of an episode offers its best and worst, so that they are not all alike.
             thirds = [own for own in np.array_split(np.arange(len(curve.steps)), 3) if len(own)]
@@ -68,24 +65,17 @@ class Report(contextlib.AbstractContextManager["Report"]):
         self._count += 1
 
     def write(self, results: dict[str, Any]) -> None:
-        files = resources.files(__package__) / "page"
         # JavaScript would put a name such as "2" first among an object's keys, so they are listed.
         rewards = [{"name": name, **own} for name, own in results["rewards"].items()]
-        with replacing(self.folder / "report.html") as draft, draft.open("wb") as page:
-            page.write((files / "page.html").read_bytes())
-            page.write(b"<style>\n" + (files / "page.css").read_bytes() + b"</style>\n")
-            page.write(_data("results", {**results, "rewards": rewards}))
-            page.write(_data("extremes", list(map(_best_and_worst, self._extremes.values()))))
-            self._episodes.seek(0)
-            shutil.copyfileobj(self._episodes, page)
-            for script in ("parts.js", "summary.js", "player.js"):
-                page.write(b"<script>\n" + (files / script).read_bytes() + b"</script>\n")
-
-
-def _data(kind: str, value: Any) -> bytes:
-    """Without a "<", no text can end the element."""
-    text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
-    return f'<script type="application/json" class="{kind}">{text}</script>\n'.encode()
+        summary = [
+            data_element("results", {**results, "rewards": rewards}),
+            data_element("extremes", list(map(_best_and_worst, self._extremes.values()))),
+        ]
+        self._episodes.seek(0)
+        data, scripts = itertools.chain(summary, self._episodes), ("summary.js", "player.js")
+        write_page(
+            self.folder / "report.html", FILES / "page.html", data, map(FILES.joinpath, scripts)
+        )
 
 
 def _best_and_worst(kept: list[tuple[float, int, int, np.ndarray]]) -> dict[str, Any]:
@@ -112,9 +102,3 @@ def _rounded(values: np.ndarray) -> list[float]:
 
 def _png(frame: np.ndarray) -> str:
     return base64.b64encode(iio.imwrite("<bytes>", frame, extension=".png")).decode()
-
-
-def _video(frames: list[np.ndarray]) -> str:
-    with tempfile.TemporaryDirectory() as folder:
-        write_video(path := Path(folder) / "episode.mp4", frames, _FPS)
-        return base64.b64encode(path.read_bytes()).decode()

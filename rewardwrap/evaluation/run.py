@@ -99,6 +99,8 @@ def _measure(
     trials: dict[str, Trial] = {}
     for reward in rewards:
         candidate = Candidate(reward, sampler.tasks, taken=trials)
+        if env is not None:
+            candidate.set_up(env, next(iter(sampler.tasks)), sampler.seed)
         trials[candidate.name] = Trial(candidate, dataset, demos, confused, sampler.frame_step)
     views = {term.view for trial in trials.values() for term in trial.candidate.terms}
 

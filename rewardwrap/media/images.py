@@ -19,12 +19,17 @@ class View(NamedTuple):
         camera: A MuJoCo camera, or None for the wrapper's.
         crop: Whether a frame of another shape loses its edges. Otherwise it is stretched.
         sees_context: Whether visual changes to the scene show.
+        upright: Whether the frame of a MuJoCo camera that is upside down is turned over.
     """
 
     size: Size | None = None
     camera: int | str | None = None
     crop: bool = False
     sees_context: bool = True
+    upright: bool = False
+
+    def is_upside_down_in(self, env: Any) -> bool:
+        return bool(env.get_wrapper_attr("is_upside_down")(self))
 
 
 def channels_last(shape: tuple[int, ...]) -> bool:

@@ -4,6 +4,7 @@ import importlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,6 @@ Videos = Video | Mapping[str, Any] | Sequence[Video | Mapping[str, Any]]
 
 def find_videos(source: Any) -> list[Video]:
     return importlib.import_module("rewardwrap.demos").find_videos(source)
-
-
-def read_images(source: Any, view: View) -> np.ndarray:
-    return importlib.import_module("rewardwrap.demos").read_images(source, view)
 
 
 def name_of(video: Video, otherwise: str = "The video") -> str:
@@ -58,6 +55,10 @@ def read_video(video: Video, view: View, limit: int | None = None) -> np.ndarray
     return read_frames(video, view, spread(count_frames(video), limit) if limit else None)
 
 
+def last_frames(videos: Sequence[Video], view: View) -> np.ndarray:
+    return np.concatenate([read_frames(video, view, [count_frames(video) - 1]) for video in videos])
+
+
 def spread(count: int, picks: int) -> list[int]:
     """Evenly spaced indices into `count` items, from first to last. One pick is the last."""
     return np.linspace(count - 1, 0, picks)[::-1].round().astype(int).tolist()
@@ -65,16 +66,20 @@ def spread(count: int, picks: int) -> list[int]:
 
 def write_video(path: PathLike, frames: Iterable[np.ndarray], fps: float = 30) -> None:
     """Writes uint8 (H, W, 3) frames as H.264."""
-    import imageio.v3 as iio
+    import av
 
     frames = iter(frames)
     first = next(frames)
-    # Every player reads 4:2:0, but it cannot hold an odd side.
-    pixel_format = "yuv444p" if first.shape[0] % 2 or first.shape[1] % 2 else "yuv420p"
-    with replacing(path) as draft, iio.imopen(draft, "w", plugin="pyav") as file:
-        file.init_video_stream("libx264", fps=float(fps), pixel_format=pixel_format)
+    height, width = first.shape[:2]
+    with replacing(path) as draft, av.open(draft, "w") as container:
+        stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001))
+        context = stream.codec_context
+        context.height, context.width = height, width
+        # Every player reads 4:2:0, but it cannot hold an odd side.
+        context.pix_fmt = "yuv444p" if height % 2 or width % 2 else "yuv420p"
         for frame in itertools.chain([first], frames):
-            file.write_frame(resize(frame, first.shape[:2]))
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
 
 
 def pictures_of(video: Any) -> Iterator[decoding.Picture]:

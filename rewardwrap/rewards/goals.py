@@ -1,5 +1,6 @@
 """A reward's goals: checked, read, chosen for each episode, and embedded once."""
 
+import operator
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -8,7 +9,11 @@ import numpy as np
 
 from rewardwrap import arrays
 from rewardwrap.checks import choice
-from rewardwrap.engine.reward import Batch, Episode, Reward
+from rewardwrap.demos.editing import changed
+from rewardwrap.demos.matching import match_env
+from rewardwrap.demos.transforms import TRANSFORMS
+from rewardwrap.engine.reward import Batch, Episode, Reward, Run
+from rewardwrap.media.videos import Video
 
 Goal = TypeVar("Goal")
 Texts = str | Sequence[str]
@@ -27,6 +32,7 @@ class Goals(Generic[Goal]):
         read: Checks and prepares one goal. The goals of a dict are all read at once.
         embed: Turns a list of read goals into what the reward compares with, on first use. Only
             a reward that has it can take a template.
+        find: For goals that are videos or images, lists a goal's videos. `read` is given that list.
     """
 
     def __init__(
@@ -36,7 +42,9 @@ class Goals(Generic[Goal]):
         goal_key: str | None,
         read: Callable[[Any], Goal],
         embed: Callable[[list[Goal]], Sequence[Any]] | None = None,
+        find: Callable[[Any], list[Video]] | None = None,
     ) -> None:
+        self._find, self._is_turned = find, False
         self._key, self._embed, self._slot = goal_key, embed, f"{{{goal_key}}}"
         is_template = bool(goal_key and embed and isinstance(given, str) and self._slot in given)
         if goal_key is not None and not is_template and not (isinstance(given, Mapping) and given):
@@ -46,12 +54,25 @@ class Goals(Generic[Goal]):
                 "entry of the reset's options, info or observation that picks each episode's goal."
             )
         self._template: str = given if is_template else ""
-        self._read = read if is_template else None
+        self._read = read if is_template or find else None
         named = {} if is_template else {"": given} if goal_key is None else given
-        self.by_name = {str(name): read(goal) for name, goal in named.items()}
+        self._videos = {str(name): find(goal) for name, goal in named.items()} if find else {}
+        self.by_name = {str(name): read(goal) for name, goal in (self._videos or named).items()}
         self._embedded: dict[int | str, Any] = {}
         if goal_key is not None:
             reward.declare(reset_info=(goal_key,))
+
+    @property
+    def videos(self) -> list[Video]:
+        return [video for own in self._videos.values() for video in own]
+
+    def match(self, reward: Reward, run: Run, strict: bool = False) -> None:
+        """Reads again the goals that are turned or BGR, compared with the env. See `match_env`."""
+        self._is_turned = reward.is_turned
+        for name, videos in self._videos.items():
+            matched = match_env(videos, reward.view, run, strict=strict)
+            if self._read and any(map(operator.is_not, matched, videos)):
+                self.by_name[name], self._embedded = self._read(matched), {}
 
     def name(self, episode: Episode) -> str:
         """Which of `by_name` is the episode's goal."""
@@ -98,7 +119,7 @@ class Goals(Generic[Goal]):
         return choice(f"goal in {self._key!r}:" if self._key else "goal", str(value), self.by_name)
 
     def _read_all(self, values: dict[int | str, Any]) -> list[Goal]:
-        if self._read is None:
+        if self._read is None or not self._template:
             return [self.by_name[self._checked(value)] for value in values.values()]
         images = [value for key, value in values.items() if isinstance(key, int)]
         if images and self._template != self._slot:
@@ -111,7 +132,14 @@ class Goals(Generic[Goal]):
             self._template.replace(self._slot, k) if isinstance(k, str) else next(hosted)
             for k in values
         )
-        return list(map(self._read, filled))
+        return [self._read(self._found(goal) if self._find else goal) for goal in filled]
+
+    def _found(self, goal: Any) -> list[Video]:
+        """An episode's image is as the env draws it, so it is turned if the frames are."""
+        assert self._find is not None
+        if self._is_turned and not isinstance(goal, str):
+            return [changed(video, TRANSFORMS["rotate_180"]) for video in self._find(goal)]
+        return self._find(goal)
 
 
 def sentences(text: Any) -> list[str]:

@@ -8,21 +8,32 @@ from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.settings import describe
 from rewardwrap.engine.term import Term
+from rewardwrap.media.files import PathLike
 from rewardwrap.rewards import RewardLike, build
+from rewardwrap.watch import Watcher
 
 _ENGINES: weakref.WeakKeyDictionary[Engine, tuple[str, str]] = weakref.WeakKeyDictionary()
 """The engines of registered ids, oldest first, each with its id and a description of its reward."""
 
 
-def open_engine(reward: RewardLike, num_envs: int, share: str | None, **payment: Any) -> Engine:
+def open_engine(
+    reward: RewardLike,
+    num_envs: int,
+    share: str | None,
+    watch: PathLike | None = None,
+    **payment: Any,
+) -> Engine:
     """An engine that pays `reward`, with the reward objects of the id `share` if it has any.
 
     Args:
+        watch: A folder in which to log each episode.
         payment: The keywords of `Engine`.
     """
     key = (share or "", json.dumps(describe(reward, identify=id)) if share else "")
     rewards = (share and _shared(key, payment["training"])) or build(reward)
     engine = Engine([Term(each) for each in rewards], num_envs, **payment)
+    if watch is not None:
+        engine.listeners.append(Watcher(watch, engine))
     if share:
         _ENGINES[engine] = key
     return engine

@@ -10,8 +10,9 @@ from torch import Tensor
 from rewardwrap import encoders
 from rewardwrap.arrays import Array
 from rewardwrap.checks import choice, fraction, whole
-from rewardwrap.engine.reward import Batch
-from rewardwrap.media.videos import Videos, find_videos, read_images, read_video, spread
+from rewardwrap.demos import find_demos, find_images
+from rewardwrap.engine.reward import Batch, Run
+from rewardwrap.media.videos import Video, Videos, last_frames, read_video, spread
 from rewardwrap.rewards.clip_scorer import ClipScorer, ScorerOptions
 from rewardwrap.rewards.goals import Goals, Texts, sentences
 from rewardwrap.rewards.scores import SCORES, average, compare, projected
@@ -81,8 +82,24 @@ class Similarity(ClipScorer):
         self.declare(view=view, tensors=self.encoder.takes_tensors)
         usual = 1 if self._frames == 1 and self.schedule.pay != "end" else 128
         self.look_at(self._frames, usual if every is None else whole("every", every), window)
-        self._goals = Goals(self, forms[self._form], goal_key, self._read, self._embed_goals)
-        self._baseline = [] if baseline is None else self._read(baseline)
+        find = {"image": find_images, "video": find_demos}.get(self._form)
+        self._goals = Goals(self, forms[self._form], goal_key, self._read, self._embed_goals, find)
+        self._baselines = (
+            None if baseline is None else Goals(self, baseline, None, self._read, find=find)
+        )
+
+    @property
+    def demos(self) -> list[Video]:
+        return self._goals.videos
+
+    def setup(self, run: Run) -> None:
+        self._goals.match(self, run)
+        if self._baselines is not None:
+            self._baselines.match(self, run)
+
+    @property
+    def _baseline(self) -> list[Any]:
+        return [] if self._baselines is None else self._baselines.by_name[""]
 
     def score_clips(self, clips: Array, batch: Batch) -> Tensor:
         goals, indices = self._goals.embedded_for_batch(batch)
@@ -122,9 +139,9 @@ class Similarity(ClipScorer):
         if self._form == "text":
             return sentences(goal)
         if self._form == "image":
-            clips = list(read_images(goal, self.view)[:, None])
+            clips = list(last_frames(goal, self.view)[:, None])
         else:
-            clips = [read_video(v, self.view, limit=self._frames) for v in find_videos(goal)]
+            clips = [read_video(v, self.view, limit=self._frames) for v in goal]
         return [clip[spread(len(clip), self._frames)] for clip in clips]
 
     def _check_form(self) -> None:

@@ -68,6 +68,18 @@ class Rig:
             raise ValueError(f"camera must be from -1 to {len(names) - 1}, got {camera!r}.")
         return camera
 
+    def is_fixed(self, camera: Camera) -> bool:
+        """Whether a camera is fixed in the world. The free one is placed by the first pose."""
+        number, model = self.aim[1] if camera is None else self.camera_id(camera), self.model
+        if number is None or number < 0:
+            return False
+        return not model.cam_mode[number] and not model.body_weldid[model.cam_bodyid[number]]
+
+    def is_upside_down(self, camera: Camera) -> bool:
+        """Whether a fixed camera's up points more than 20 degrees below the horizon."""
+        number = self.aim[1] if camera is None else self.camera_id(camera)
+        return self.is_fixed(camera) and bool(self.model.cam_mat0[number, 7] < -0.34)
+
     def ready(self) -> None:
         """Applies the quality and makes this simulator's GL context the current one."""
         gl.refuse_fork()

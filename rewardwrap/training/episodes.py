@@ -10,8 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from rewardwrap.checks import Size
+from rewardwrap.demos import find_videos
 from rewardwrap.media.images import resize
-from rewardwrap.media.videos import Videos, find_videos, iter_frames
+from rewardwrap.media.videos import Videos, iter_frames
 
 
 class Episodes:

@@ -136,6 +136,9 @@ class Frames(Wrapper):
         """The current picture, uint8 (H, W, 3). It is shared, so do not write to it."""
         if isinstance(view.camera, tuple):
             return np.hstack([self.frame(part) for part in side_by_side(view)])
+        if view.upright:
+            frame = self.frame(view._replace(upright=False))
+            return frame[::-1, ::-1].copy() if self.is_upside_down(view) else frame
         camera = self._camera if view.camera is None else view.camera
         look = self._shown_look() if view.sees_context else None
         shaped = View(view.size, camera, view.crop, look is not None)
@@ -148,6 +151,17 @@ class Frames(Wrapper):
             picture = resize(self._drawn[source], view.size, view.crop)
             self._shaped[shaped] = look.retouch(picture) if look else picture
         return self._shaped[shaped]
+
+    def has_fixed_camera(self, view: View) -> bool:
+        """False if MuJoCo places the view's camera by the robot's pose."""
+        return self._rig is None or all(map(self._rig.is_fixed, self._cameras(view)))
+
+    def is_upside_down(self, view: View) -> bool:
+        """Whether the view's camera draws upside down, as Meta-World's corner cameras do."""
+        return self._rig is not None and all(map(self._rig.is_upside_down, self._cameras(view)))
+
+    def _cameras(self, view: View) -> list[Any]:
+        return [self._camera if own.camera is None else own.camera for own in side_by_side(view)]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self.inner_observation, info = self.env.reset(seed=seed, options=options)

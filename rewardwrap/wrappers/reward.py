@@ -1,6 +1,7 @@
 """The reward engine around one gymnasium env."""
 
 import itertools
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -12,6 +13,7 @@ from rewardwrap.compat.sb3 import refuse_lumped_replay
 from rewardwrap.engine import sources
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.needs import Needs
+from rewardwrap.media.files import PathLike
 from rewardwrap.rewards import RewardLike
 from rewardwrap.rewards.sharing import open_engine
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, step_limit
@@ -75,10 +77,12 @@ class LearnedReward(Wrapper):
         env_weight: float = 0.0,
         lag: int = 0,
         training: bool = True,
+        watch: PathLike | None = None,
         share: str | None = None,
     ) -> None:
         payment: dict[str, Any] = {"env_weight": env_weight, "lag": lag, "training": training}
-        self.engine = open_engine(reward, 1, share, **payment)
+        self.engine = open_engine(reward, 1, share, watch, **payment)
+        payment |= {} if watch is None else {"watch": os.fspath(watch)}
         try:
             self._single = SingleEnv(env, self.engine)
         except BaseException:

@@ -8,7 +8,8 @@ from fakes import Spy
 
 import rewardwrap as rw
 from rewardwrap.cli import main
-from rewardwrap.media.videos import find_videos, iter_frames
+from rewardwrap.demos import find_videos
+from rewardwrap.media.videos import iter_frames
 
 
 def run(*arguments):

@@ -12,9 +12,9 @@ import pytest
 from datasets_on_disk import slide
 
 import rewardwrap as rw
-from rewardwrap.demos import find_demos, find_videos, read_images
+from rewardwrap.demos import find_demos, find_images, find_videos
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import count_frames, iter_frames, read_frames
+from rewardwrap.media.videos import count_frames, iter_frames, last_frames, read_frames
 
 LENGTHS = [12, 7, 21]
 FRONT = [slide(length, row=2 + 4 * number) for number, length in enumerate(LENGTHS)]
@@ -77,7 +77,9 @@ def test_a_dataset_of_several_tasks_needs_a_choice(tmp_path):
         find_demos({"path": path, "task": "drawer"})
     assert same(find_demos({"path": path, "task": "open the drawer"}), FRONT[::2])
     assert same(find_demos(path, one_task=False), FRONT)
-    assert np.array_equal(read_images({"path": path, "task": "close"}, View()), FRONT[1][-1:])
+    assert np.array_equal(
+        last_frames(find_images({"path": path, "task": "close"}), View()), FRONT[1][-1:]
+    )
     (suite := tmp_path / "libero").mkdir()
     write.libero(suite / "a_demo.hdf5", ONE[:1])
     write.libero(suite / "b_demo.hdf5", ONE[1:], "stack the bowls")

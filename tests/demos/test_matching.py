@@ -9,7 +9,7 @@ import pytest
 
 import rewardwrap as rw
 from rewardwrap.demos import find_demos
-from rewardwrap.demos.matching import match_env, match_frame
+from rewardwrap.demos.matching import Shot, match_env, match_shot
 from rewardwrap.demos.transforms import TRANSFORMS, transform
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import read_frames, write_video
@@ -28,6 +28,11 @@ def episode(background, row=10, length=8):
 
 
 DEMO, FRAME = episode(scene(0)), episode(scene(0), row=45)[3]
+
+
+def match_frame(videos, frame, cameras=None, **options):
+    shots = cameras and {name: Shot(own) for name, own in cameras.items()}
+    return match_shot(videos, Shot(frame), lambda: shots, **options)
 
 
 def each(function, frames):
@@ -69,6 +74,13 @@ def test_an_object_that_lies_elsewhere_is_not_taken_for_a_flip():
         assert match_frame([video], demo[-1, ::-1])[0] is video
 
 
+def test_a_checkered_floor_under_a_camera_that_moves_is_not_taken_for_a_mirror_image():
+    squares = (np.indices((8, 8)).sum(0) % 2 * 200).astype(np.uint8)
+    floor = squares.repeat(8, 0).repeat(8, 1)[..., None].repeat(3, 2)
+    demo = episode(floor)
+    assert match_shot([demo], Shot(np.roll(floor, 8, axis=1), is_fixed=False))[0] is demo
+
+
 def test_a_symmetric_scene_is_not_guessed_at():
     half = scene(0)[:, :32]
     demo = episode(np.hstack([half, half[:, ::-1]]))
@@ -80,16 +92,16 @@ def test_another_camera_is_refused_with_a_picture_and_the_right_one(tmp_path, mo
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     cameras = {"top": scene(2), "side": FRAME, "front": scene(1)}
     with pytest.raises(ValueError, match="set camera='side'") as error:
-        match_frame([DEMO], scene(1), lambda: cameras)
+        match_frame([DEMO], scene(1), cameras)
     picture = iio.imread(re.search(r"in (\S+\.png)", str(error.value))[1])
     assert np.array_equal(picture[:, 256:512], resize(scene(1), (256, 256)))
-    with pytest.raises(ValueError, match="colours are not"):
+    with pytest.raises(ValueError, match="another camera or scene"):
         match_frame([DEMO], scene(1, hue=(0.2, 1, 0.3)))
     with pytest.warns(UserWarning, match="another camera or scene"):  # Perhaps another level.
         match_frame([DEMO], scene(1))
     unchecked = find_demos({"path": DEMO, "check": False})
-    assert match_frame(unchecked, scene(1), lambda: cameras) == unchecked
-    assert match_frame([DEMO], scene(1), lambda: cameras, strict=False)[0] is DEMO
+    assert match_frame(unchecked, scene(1), cameras) == unchecked
+    assert match_frame([DEMO], scene(1), cameras, strict=False)[0] is DEMO
 
 
 def test_a_mujoco_env_names_its_camera_and_is_left_as_it_was(root, tmp_path, monkeypatch):

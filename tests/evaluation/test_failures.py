@@ -13,6 +13,7 @@ import rewardwrap as rw
 from rewardwrap.cli import main
 from rewardwrap.evaluation import Episode, evaluate, load
 from rewardwrap.integrations.rollouts import random_policy, record_episode
+from rewardwrap.media.videos import write_video
 
 
 def successes(env):
@@ -86,6 +87,29 @@ def test_a_nearly_flat_reward_is_flagged(success, failure):
 def test_a_reward_for_success_alone_is_not_flat():
     data = labelled(successful=[(0,) * 99 + (100,)], failure=[(0,) * 100])
     assert "flat" not in failing(evaluate(data, level())["rewards"]["per_frame"])
+
+
+def test_a_rewards_own_demo_gives_no_pass_even_from_another_file(tmp_path):
+    demo, other = write.slide(20), write.slide(20, row=6)
+    write_video(tmp_path / "copy.mp4", demo)
+
+    spec = {
+        "type": "tracking",
+        "demo": demo,
+        "encoder": "pixels",
+        "align": "time",
+        "score": "neg_mse",
+    }
+
+    def verdict(success):
+        data = [
+            Episode("s", "t", success, "successful"),
+            Episode("f", "t", demo[[0] * 20], "failure"),
+        ]
+        return evaluate(data, spec)["rewards"]["tracking"]["verdict"]
+
+    assert "no success other than the reward's own demos" in verdict(tmp_path / "copy.mp4")["text"]
+    assert verdict(other)["status"] == "pass"
 
 
 def test_a_datasets_tasks_and_success_labels_are_used(tmp_path):

@@ -10,10 +10,11 @@ from episodes import labelled, level, recording
 from PIL import Image
 
 import rewardwrap as rw
+from rewardwrap.demos import find_videos
 from rewardwrap.evaluation import Episode, evaluate, report
 from rewardwrap.integrations.rollouts import random_policy, record_episode
 from rewardwrap.media.tensors import middle
-from rewardwrap.media.videos import find_videos, write_video
+from rewardwrap.media.videos import write_video
 
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")
 

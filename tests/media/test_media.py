@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from rewardwrap.demos import find_videos
 from rewardwrap.media.images import View, resize
-from rewardwrap.media.videos import find_videos, read_video, write_video
+from rewardwrap.media.videos import read_video, write_video
 
 LEVELS = [0, 20, 40, 60, 80, 100, 120, 140, 160, 180, 200]
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from rewardwrap.demos import find_images, find_videos
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import find_videos, iter_frames, read_images, read_video
+from rewardwrap.media.videos import iter_frames, last_frames, read_video
 
 COLOURS = np.uint8([[200, 30, 30], [30, 200, 30], [30, 30, 200], [120, 120, 120]])
 FRAMES = COLOURS[:, None, None] * np.ones((32, 48, 1), np.uint8)
@@ -138,7 +139,9 @@ def test_frames_in_memory_or_listed_by_path(tmp_path):
         assert colours(source).tolist() == COLOURS.tolist()
     np.save(tmp_path / "observation.npy", FRAMES[0].transpose(2, 0, 1))
     goals = [paths[0], images[0], FRAMES[0].transpose(2, 0, 1), tmp_path / "observation.npy"]
-    assert read_images(goals, View((1, 1)))[:, 0, 0].tolist() == [COLOURS[0].tolist()] * 4
+    assert (
+        last_frames(find_images(goals), View((1, 1)))[:, 0, 0].tolist() == [COLOURS[0].tolist()] * 4
+    )
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,11 @@ const number = (value, digits = 3) =>
   value === null ? "–" : String(Number(value.toPrecision(digits)));
 const ofTask = (table, task) => (Object.hasOwn(table, task) ? table[task] : null);
 
+function videoAddress(base64) {
+  const bytes = Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0));
+  return URL.createObjectURL(new Blob([bytes], { type: "video/mp4" }));
+}
+
 /** Maps the range of `values` onto `from`..`to`. Equal values land in the middle. */
 function scale(values, from, to) {
   const low = values.reduce((a, b) => Math.min(a, b));

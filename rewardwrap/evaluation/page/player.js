@@ -27,9 +27,8 @@ class Screen {
   load() {
     this.row = shown[this.menu.value];
     this.data = JSON.parse(stored[this.menu.value].textContent);
-    const bytes = Uint8Array.from(atob(this.data.video), (letter) => letter.charCodeAt(0));
     URL.revokeObjectURL(this.video.src);
-    this.video.src = URL.createObjectURL(new Blob([bytes], { type: "video/mp4" }));
+    this.video.src = videoAddress(this.data.video);
   }
 
   get step() {

@@ -11,11 +11,15 @@ from torch import Tensor
 
 from rewardwrap.arrays import stack, to_numpy
 from rewardwrap.checks import choice, flag, replaced, whole
+from rewardwrap.demos import find_demos
+from rewardwrap.demos import find_images as find_images
+from rewardwrap.demos import find_videos as find_videos
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.engine.reward import Episode, FittedOptions, State, Window
+from rewardwrap.engine.reward import Episode, FittedOptions, Run, State, Window
 from rewardwrap.media.color import to_lab
 from rewardwrap.media.files import PathLike
-from rewardwrap.media.videos import Videos, find_videos, read_frames, spread
+from rewardwrap.media.videos import Video, Videos, read_frames, spread
+from rewardwrap.media.videos import last_frames as last_frames
 from rewardwrap.networks.imitation import Imitation
 from rewardwrap.rewards.contrastive.embedding import SCORES, embed_videos, likeness
 from rewardwrap.rewards.contrastive.learner import Learner, Training
@@ -83,9 +87,17 @@ class Contrastive(Fitted):
         runner = Runner(Placement(device, precision), batch_size)
         side = opened.sizes["size"]
         super().__init__(opened, runner, side, {"score": score}, standardise=standardise, **options)
-        self._demos = Goals(self, demo, goal_key, self._read)
+        self._demos = Goals(self, demo, goal_key, self._read, find=find_demos)
         self._learner: Learner | None = None
         self._version = _Version()
+
+    @property
+    def demos(self) -> list[Video]:
+        return self._demos.videos
+
+    def setup(self, run: Run) -> None:
+        self._demos.match(self, run)
+        self._version.demos.clear()
 
     @with_gradients
     def score(self, windows: list[Window], learn: bool) -> Tensor:
@@ -136,8 +148,8 @@ class Contrastive(Fitted):
             if self._learner.updates != self._version.updates:
                 self._version = _version_of(self._learner)
 
-    def _read(self, source: Videos) -> list[np.ndarray]:
-        videos = [read_frames(video, self.view) for video in find_videos(source)]
+    def _read(self, demos: list[Video]) -> list[np.ndarray]:
+        videos = [read_frames(video, self.view) for video in demos]
         if self._frames is not None:
             videos = [video[spread(len(video), self._frames)] for video in videos]
         if self._keep_learning and (len(videos) < 2 or min(map(len, videos)) < SHORTEST):

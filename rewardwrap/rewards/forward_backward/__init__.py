@@ -11,11 +11,13 @@ from torch import Tensor
 from rewardwrap import encoders
 from rewardwrap.arrays import without_autocast
 from rewardwrap.checks import flag, positive, replaced, whole
+from rewardwrap.demos import find_demos, find_images
+from rewardwrap.demos import find_videos as find_videos
 from rewardwrap.encoders.placement import Placement
-from rewardwrap.engine.reward import Episode, Reward, RewardOptions, State, Window
+from rewardwrap.engine.reward import Episode, Reward, RewardOptions, Run, State, Window
 from rewardwrap.engine.windows import encode_frames
 from rewardwrap.media.images import as_frame, resize
-from rewardwrap.media.videos import Videos, find_videos, read_images
+from rewardwrap.media.videos import Video, Videos, last_frames
 from rewardwrap.rewards.forward_backward.frames import best_match, numbered_frame
 from rewardwrap.rewards.forward_backward.learner import Learner, Training
 from rewardwrap.rewards.goals import Goals, Texts, sentences
@@ -83,7 +85,8 @@ class ForwardBackward(Reward):
         self._index = -1 if frame is None else frame
         read = self._read_images if video is None else self._read_videos
         embed = self._embed_goals if text is None else None
-        self._goals = Goals(self, image if video is None else video, goal_key, read, embed)
+        find = find_images if video is None else find_demos
+        self._goals = Goals(self, image if video is None else video, goal_key, read, embed, find)
         self._texts = None
         if text is not None:
             self._reader = encoders.of_images(text_encoder, **runtime).reading_text()
@@ -202,11 +205,18 @@ class ForwardBackward(Reward):
             )
         return given.reshape(len(given), -1).astype(np.float32)
 
+    @property
+    def demos(self) -> list[Video]:
+        return self._goals.videos
+
+    def setup(self, run: Run) -> None:
+        self._goals.match(self, run)
+
     def _read_images(self, goal: Any) -> list[tuple[Any, np.ndarray]]:
-        return [(None, image) for image in read_images(goal, self.view)]
+        return [(None, image) for image in last_frames(goal, self.view)]
 
     def _read_videos(self, goal: Any) -> list[tuple[Any, np.ndarray]]:
-        return [(v, numbered_frame(v, self.view, self._index)) for v in find_videos(goal)]
+        return [(v, numbered_frame(v, self.view, self._index)) for v in goal]
 
     def _embed_goals(self, goals: list[list[tuple[Any, np.ndarray]]]) -> list[np.ndarray]:
         return [self.features([frame for _, frame in goal]) for goal in goals]

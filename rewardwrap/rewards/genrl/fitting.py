@@ -12,9 +12,10 @@ from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.checks import whole
+from rewardwrap.demos import find_videos
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import Videos, find_videos
+from rewardwrap.media.videos import Videos
 from rewardwrap.networks.genrl import SIDE, Aligner, Autoencoder, Connector, LatentModel, sample
 from rewardwrap.rewards.fitted import Runner, summary
 from rewardwrap.rewards.genrl import HORIZON

@@ -9,10 +9,14 @@ import numpy as np
 from rewardwrap import encoders
 from rewardwrap.arrays import stack
 from rewardwrap.checks import choice, fraction, positive, whole
+from rewardwrap.demos import find_demos
+from rewardwrap.demos import find_images as find_images
+from rewardwrap.encoders.custom import Pixels
 from rewardwrap.encoders.transfer import download
-from rewardwrap.engine.reward import NEVER, Reward, RewardOptions, Window
+from rewardwrap.engine.reward import NEVER, Reward, RewardOptions, Run, Window
 from rewardwrap.engine.windows import encode_frames
-from rewardwrap.media.videos import Videos
+from rewardwrap.media.videos import Video, Videos
+from rewardwrap.media.videos import last_frames as last_frames
 from rewardwrap.rewards.goals import Goals
 from rewardwrap.rewards.scores import PERFECT, SCORES
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
@@ -106,7 +110,14 @@ class Tracking(Reward):
         self.declare(view=view, first_frame=opens, tensors=self.encoder.takes_tensors)
         sampling = _sampling(align, whole("stride", stride), demo_frames)
         read = functools.partial(Demos, encoder=self.encoder, view=view, score=score, **sampling)
-        self._demos = Goals(self, demo, goal_key, read, embed=list)
+        self._demos = Goals(self, demo, goal_key, read, embed=list, find=find_demos)
+
+    @property
+    def demos(self) -> list[Video]:
+        return self._demos.videos
+
+    def setup(self, run: Run) -> None:
+        self._demos.match(self, run, strict=isinstance(self.encoder, Pixels))
 
     @property
     def accrues(self) -> bool:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from rewardwrap.encoders import Encoder
 from rewardwrap.media.images import View, resize
-from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames, read_video
+from rewardwrap.media.videos import Video, iter_frames, read_video
 from rewardwrap.rewards.scores import compare
 
 MAX_FRAMES = 4096
@@ -24,7 +24,7 @@ class Demos:
 
     def __init__(
         self,
-        source: Videos,
+        videos: list[Video],
         encoder: Encoder,
         view: View,
         score: str,
@@ -34,7 +34,7 @@ class Demos:
         self._encoder, self._score = encoder, score
         self._frames = [
             read_video(video, view, limit) if limit else _strided(video, view, stride)
-            for video in find_videos(source)
+            for video in videos
         ]
         ends = np.cumsum([0, *map(len, self._frames)])
         self._columns = [slice(start, end) for start, end in itertools.pairwise(ends)]

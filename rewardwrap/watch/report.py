@@ -1,0 +1,138 @@
+"""Reads what `watch=` wrote, and makes one page of it that needs no network."""
+
+from collections.abc import Iterator
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rewardwrap.evaluation.pages import data_element, embedded_video, preview_size, write_page
+from rewardwrap.media.files import PathLike, existing
+from rewardwrap.media.folders import entries_of
+from rewardwrap.media.images import resize
+from rewardwrap.media.videos import iter_frames
+from rewardwrap.watch import analysis, recordings
+from rewardwrap.watch.logs import COLUMNS, Table, read_log
+
+_POINTS = 200  # In a curve.
+_WINDOW = (20, 500)  # The least and most episodes in a running mean or correlation.
+
+
+def report(folder: PathLike, out: PathLike | None = None) -> dict[str, str]:
+    """Writes the page, by default to FOLDER/watch.html. Returns its "status", "text" and "page"."""
+    folder = existing(folder)
+    page = folder / "watch.html" if out is None else Path(out).expanduser()
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The report is a page, so its name must end in .html, got {page}.")
+    logs, notes = _latest_run(folder)
+    run = _merged(logs)
+    if not (is_finite := np.isfinite(run["true_return"] + run["learned_return"])).all():
+        notes.append(f"Left out, as their returns are not finite: {(~is_finite).sum()} episodes.")
+        run = {name: column[is_finite] for name, column in run.items()}
+    if not len(run["step"]):
+        raise ValueError(f"No episode in {folder} has a finite return.")
+    results = {
+        "name": folder.name,
+        "episodes": len(run["step"]),
+        "notes": notes,
+        "verdict": (verdict := analysis.verdict(run)),
+        **_curves(run),
+        "videos": _videos(list(logs), run),
+    }
+    files = resources.files(__package__) / "page"
+    write_page(page, files / "watch.html", [data_element("results", results)], [files / "watch.js"])
+    return {**verdict, "page": str(page)}
+
+
+def _latest_run(folder: Path) -> tuple[dict[Path, Table], list[str]]:
+    """A run is the logs that overlap in time, or whose steps go on from one another's."""
+    entries = entries_of(folder) if folder.is_dir() else []
+    tables = {path: read_log(path) for path in entries if path.match("episodes*.csv")}
+    tables = {path: table for path, table in tables.items() if len(table["step"])}
+    if not tables:
+        raise ValueError(f"{folder} has no episodes yet. Train with watch={str(folder)!r} first.")
+    notes, training = [], {path: own for path, own in tables.items() if own["training"][0]}
+    if training and len(training) < len(tables):
+        notes.append("Envs with training=False are left out.")
+    run: dict[Path, Table] = {}
+    for path, table in sorted((training or tables).items(), key=lambda pair: pair[1]["time"][0]):
+        is_later = all(table["time"][0] > own["time"][-1] for own in run.values())
+        if run and is_later and table["step"][0] < max(own["step"][-1] for own in run.values()):
+            notes.append(f"An earlier run is left out: {', '.join(own.name for own in run)}.")
+            run = {}
+        run[path] = table
+    return run, notes
+
+
+def _merged(logs: dict[Path, Table]) -> Table:
+    """All episodes in the order in which they ended. The column "log" says whose each is."""
+    tables = [{**own, "log": 0 * own["step"] + place} for place, own in enumerate(logs.values())]
+    names = [name for name in tables[0] if all(name in table for table in tables)]
+    order = np.argsort(np.concatenate([table["time"] for table in tables]), kind="stable")
+    return {name: np.concatenate([table[name] for table in tables])[order] for name in names}
+
+
+def _curves(run: Table) -> dict[str, Any]:
+    count = len(run["step"])
+    window = int(np.clip(count // 10, *_WINDOW))
+    ends = np.unique(np.linspace(1, count, _POINTS).round().astype(int))
+    terms = [name for name in run if name not in (*COLUMNS, "log")]
+    titles = {"learned_return": "Learned return", "true_return": "True return"}
+    titles |= {"success": "Success"} if np.isfinite(run["success"]).all() else {}
+    titles |= {name: f"Return of {name.removeprefix('reward/')}" for name in terms if terms[1:]}
+    curves = [
+        {
+            "title": title,
+            "values": [run[name][max(0, end - window) : end].mean() for end in ends],
+            "dots": run[name][ends - 1].tolist(),
+            "bounds": [0, 1] if name == "success" else [],
+        }
+        for name, title in titles.items()
+    ]
+    correlation = analysis.running_correlation(run, ends, window)
+    title = "Correlation of learned and true return"
+    curves.insert(2, {"title": title, "values": correlation, "dots": [], "bounds": [-1, 1]})
+    return {"steps": run["step"][ends - 1].tolist(), "window": window, "curves": curves}
+
+
+def _videos(logs: list[Path], run: Table) -> dict[str, list[dict[str, Any]]]:
+    true = run["true_return"]
+    by_outcome: dict[bool, list[tuple[int, Path]]] = {False: [], True: []}
+    for index, path in sorted(_filmed(logs, run), key=lambda own: run["learned_return"][own[0]]):
+        mark = None if np.isnan(run["success"][index]) else run["success"][index]
+        by_outcome[recordings.is_success(mark, true[index], true.min(), true.max())] += [
+            (index, path)
+        ]
+    titles = ["Best-paid failures", "Worst-paid successes"]
+    if np.isnan(run["success"]).any():
+        titles = [
+            "Best paid, of those with a low true return",
+            "Worst paid, of those with a high one",
+        ]
+    chosen = [by_outcome[False][::-1], by_outcome[True]]
+    return {
+        title: [video for own in pairs[: recordings.KEPT] if (video := _video(run, *own))]
+        for title, pairs in zip(titles, chosen, strict=True)
+    }
+
+
+def _filmed(logs: list[Path], run: Table) -> Iterator[tuple[int, Path]]:
+    for place, log in enumerate(logs):
+        pattern = recordings.path_of(log, "[0-9]*")
+        for path in pattern.parent.glob(pattern.name):
+            number = path.stem.rpartition("_")[2]
+            is_own = (run["log"] == place) & (
+                run["episode"] == (int(number) if number.isdecimal() else -1)
+            )
+            yield from ((index, path) for index in np.flatnonzero(is_own).tolist())
+
+
+def _video(run: Table, index: int, path: Path) -> dict[str, Any] | None:
+    try:
+        frames = list(iter_frames(path))
+    except FileNotFoundError:  # A run that is still training has just replaced it.
+        return None
+    size = preview_size(frames[0], enlarge=True)
+    facts = {name: float(run[name][index]) for name in ("step", "learned_return", "true_return")}
+    return {**facts, "video": embedded_video([resize(frame, size) for frame in frames])}
