@@ -83,7 +83,7 @@ def test_failures_links_and_one_frame_files_are_no_demos(tmp_path):
 
 def stream(path, frames, codec, **options):
     with av.open(str(path), "w", options=options) as container:
-        video = container.add_stream(codec, 30, options={"g": "10", "qmax": "4"})
+        video = container.add_stream(codec, 30, options={"g": "10", "crf": "4"})
         video.codec_context.height, video.codec_context.width = frames.shape[1:3]
         for frame in frames:
             container.mux(video.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))

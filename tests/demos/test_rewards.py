@@ -16,7 +16,8 @@ SCENE = """<mujoco><worldbody><light pos="0 0 3"/>
 <camera name="rolled" pos="0 -3 1" xyaxes="-1 0 0 0 -.3 -1"/>
 <geom type="plane" size="9 9 1" rgba=".9 .6 .3 1"/>
 <geom type="box" pos="-1 0 .5" size=".4 .4 .9" rgba="1 1 1 1"/>
-<body pos="0 0 .2"><joint name="x" type="slide" axis="1 0 0"/><geom size=".15" rgba="1 0 0 1"/></body>
+<body pos="0 0 .2"><joint name="x" type="slide" axis="1 0 0"/>
+<geom size=".15" rgba="1 0 0 1"/></body>
 </worldbody><actuator><velocity joint="x" kv="500" ctrlrange="-1 1"/></actuator></mujoco>"""
 
 
@@ -27,6 +28,7 @@ class Ball(MujocoEnv):
         super().__init__(str(path), 100, space, "rgb_array", width=32, height=32)
 
     def reset_model(self):
+        self.set_state(self.init_qpos, self.init_qvel)
         return self.data.qpos.copy()
 
     def step(self, action):
