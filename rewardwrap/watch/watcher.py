@@ -58,7 +58,7 @@ class Watcher:
             self._has_success = True
             self._successes += arrays.to_numpy(step.success).astype(bool) & step.stepped
         self._film(step.samples, payment.ended)
-        if np.count_nonzero(payment.ended):
+        if step.num_ended:
             self._finish(np.flatnonzero(payment.ended), step.terminated)
 
     def close(self) -> None:
@@ -85,11 +85,12 @@ class Watcher:
 
     def _finish(self, envs: np.ndarray, terminated: np.ndarray) -> None:
         returns = arrays.to_numpy(self._totals[:, envs])[self._places].T.tolist()
-        rows, when = [], (now(), self._schedule.steps)
+        rows: list[Row] = []
+        when = now(), self._schedule.steps
         for env, (true, learned, *terms) in zip(envs.tolist(), returns, strict=True):
             success = int(self._successes[env] > 0) if self._has_success else None
-            outcome = int(self._lengths[env]), int(terminated[env]), success, true, learned
-            rows.append(Row(self._count + len(rows), *when, env, self._training, *outcome, terms))
+            start = self._count + len(rows), *when, env, self._training, int(self._lengths[env])
+            rows.append(Row(*start, int(terminated[env]), success, true, learned, terms))
         self._count += len(rows)
         self._totals[:, envs] = self._lengths[envs] = self._successes[envs] = 0
         if self._is_broken:
