@@ -182,10 +182,10 @@ def episodes_of(envs, steps):
     for _ in range(steps):
         is_filler = ended & (mode is gym.vector.AutoresetMode.NEXT_STEP)
         _, rewards, terminated, truncated, _ = envs.step(actions)
-        ended = terminated | truncated
+        ended = np.asarray(terminated | truncated)
         assert not rewards[is_filler].any()
         for row in np.flatnonzero(~is_filler):
-            episodes[row][-1].append(rewards[row])
+            episodes[row][-1].append(float(rewards[row]))
             episodes[row] += [[]] * int(ended[row])
         if mode is gym.vector.AutoresetMode.DISABLED and ended.any():
             envs.reset(options={"reset_mask": ended})

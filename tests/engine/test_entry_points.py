@@ -16,6 +16,7 @@ from fakes import (
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
+from tensor_envs import TensorCounters
 
 import rewardwrap as rw
 from rewardwrap.integrations import drq
@@ -56,6 +57,8 @@ def in_vectors(reward):
     for mode in AutoresetMode:
         envs = SyncVectorEnv(counters(LENGTHS), autoreset_mode=mode)
         yield episodes_of(rw.wrap(envs, reward=reward), 9)
+        envs = TensorCounters(LENGTHS, mode=mode)
+        yield episodes_of(rw.wrap(envs, frames_from="image", reward=reward), 9)
     yield vec_episodes_of(rw.wrap(DummyVecEnv(counters(LENGTHS)), reward=reward), 9)
 
 

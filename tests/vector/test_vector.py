@@ -1,3 +1,5 @@
+import itertools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from gymnasium.wrappers import vector as wrappers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common.vec_env import DummyVecEnv
+from tensor_envs import TensorCounters
 
 import rewardwrap as rw
 from rewardwrap.rewards import PerClip, PerFrame, Reward
@@ -277,7 +280,7 @@ def test_bad_settings_are_refused(wrong):
 @given(
     lengths=st.lists(st.lists(st.integers(1, 20), min_size=2, max_size=2), min_size=1, max_size=3),
     ending=st.lists(st.sampled_from(["terminated", "truncated", "both"]), min_size=2, max_size=2),
-    repeat=st.integers(1, 3),
+    repeat=st.sampled_from([1, 1, 2, 3]),
     every=st.tuples(st.integers(1, 7), st.integers(1, 7)),
     window=st.sampled_from([None, 8, "episode"]),
     lag=st.integers(0, 2),
@@ -313,3 +316,12 @@ def test_every_way_in_pays_the_same(lengths, ending, repeat, every, window, lag)
         envs = Opaque(SyncVectorEnv(repeated, autoreset_mode=mode))
         source = "image" if mode is AutoresetMode.SAME_STEP else None
         check(rw.wrap(envs, frames_from=source, **payment), episodes_of)
+
+    # In torch, by way of the host and on the device. A repeat has to be inside such a simulator.
+    on_device = [
+        PerFrame(lambda frames: frames[:, 0, 0, 0], every[0], weight=0.5, tensors=True),
+        PerClip(lambda c: c.float().mean((1, 2, 3, 4)), every[1], 4, window=window, tensors=True),
+    ]
+    for mode, reward in itertools.product(AutoresetMode if repeat == 1 else (), (terms, on_device)):
+        envs = TensorCounters(lengths, ending, mode, whole=reward is terms)
+        check(rw.wrap(envs, frames_from="image", reward=reward, lag=lag), episodes_of)

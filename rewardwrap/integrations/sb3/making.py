@@ -39,4 +39,9 @@ def make_vec_env(
     settings = {"mode": modes[vec_env_cls], "timeout": timeout}
     env = make_vector_env(StableBaselines3(), env_id, n_envs, env_kwargs, chosen, settings)
     log = None if monitor_dir is None else str(Path(monitor_dir).expanduser() / "monitor.csv")
-    return VecMonitor(env, log)
+    return _Monitor(env, log)
+
+
+class _Monitor(VecMonitor):
+    def __repr__(self) -> str:
+        return f"<VecMonitor, {self.venv!r}>"
