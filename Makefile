@@ -22,7 +22,7 @@ demo: .venv/ready
 	$(BIN)/rewardwrap train Pendulum-v1 --reward docs/examples/pendulum.mp4 --seed $(SEED) --out runs/demo
 
 demo-robot: .venv-robots/ready
-	.venv-robots/bin/python docs/examples/robot.py --seed $(SEED) --out runs/demo-robot
+	.venv-robots/bin/python -m benchmarks.teaching.demo --seed $(SEED) --out runs/demo-robot
 
 test: .venv/ready
 	$(BIN)/pytest

@@ -1,5 +1,6 @@
 """The reward engine around a video in place of an env."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -87,6 +88,7 @@ def replay(
     for reward in rewards:
         _refuse_missing_inputs(reward, actions)
     steps = steps_of(video, whole("stride", stride), actions)
+    rewards = [_with_readings(reward, video, stride) for reward in rewards]
     env, runs = _Replayed(next(steps)[0]), []
     env.is_upside_down = any(reward.is_turned for reward in rewards)
     for reward in rewards:
@@ -97,6 +99,7 @@ def replay(
         runs[-1].reset(None, options)
     earned: list[list[float]] = [[] for _ in rewards]
     for env.picture, action, is_last in steps:
+        env.steps += 1
         env.flags = is_last and bool(terminated), is_last and not terminated
         for run, values in zip(runs, earned, strict=True):
             info = run.step(action)[4]
@@ -168,7 +171,7 @@ class _Replayed(gym.Env[Any, Any]):
     """Shows whichever picture and end flags it was last given."""
 
     def __init__(self, picture: np.ndarray) -> None:
-        self.picture, self.flags = picture, (False, False)
+        self.picture, self.flags, self.steps = picture, (False, False), 0
         self.is_upside_down = False
 
     def reset(self, **_: Any) -> tuple[Any, Info]:
@@ -185,11 +188,21 @@ class _Replayed(gym.Env[Any, Any]):
         return frame[::-1, ::-1].copy() if view.upright and self.is_upside_down else frame
 
 
+def _with_readings(reward: Any, video: Video, stride: int) -> Any:
+    """A reward that has a sensor is copied, with a sensor that gives what it read off `video`."""
+    if reward.needs.sensor is None:
+        return reward
+    readings, twin = reward.read_video(video), copy.copy(reward)
+    twin.declare(sensor=lambda env: readings[min(env.steps * stride, len(readings) - 1)])
+    return twin
+
+
 def _refuse_missing_inputs(reward: Reward, actions: Any) -> None:
     needs = reward.needs
     lacks = {
         f"info {list(needs.info) or 'to test'}": needs.info or needs.probe,
-        "the env's state": needs.observation or needs.sensor,
+        "the env's state": needs.observation
+        or (needs.sensor and not hasattr(reward, "read_video")),
     }
     for missing in filter(lacks.get, lacks):
         raise ValueError(

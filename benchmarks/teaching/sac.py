@@ -9,7 +9,7 @@ import itertools
 import gymnasium as gym
 import numpy as np
 
-HIDDEN, BATCH, RATE, GAMMA, TAU, WARM_UP = 128, 128, 1e-3, 0.98, 0.005, 500
+HIDDEN, BATCH, RATE, WARM_UP = 128, 128, 1e-3, 500
 
 
 class Adam:
@@ -67,7 +67,24 @@ class Networks:
 
 
 class SAC:
-    def __init__(self, env: gym.Env, seed: int) -> None:
+    """`gamma`, `tau` and `n_steps` mean what they do in SB3.
+
+    Args:
+        alpha: The first temperature.
+        entropy: The target, for each dimension of the action.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env,
+        seed: int,
+        gamma: float = 0.98,
+        tau: float = 0.005,
+        n_steps: int = 1,
+        alpha: float = 1.0,
+        entropy: float = -1.0,
+    ) -> None:
+        self.gamma, self.tau, self.n_steps, self.entropy = gamma, tau, n_steps, entropy
         self.env, self.seed, self.rng = env, seed, np.random.default_rng(seed)
         (self.width,), (self.actions,) = env.observation_space.shape, env.action_space.shape
         self.actor = Networks(1, self.width, 2 * self.actions, self.rng)
@@ -75,7 +92,7 @@ class SAC:
             Networks(2, self.width + self.actions, 1, self.rng) for _ in range(2)
         )
         self.targets.weights[:] = self.critics.weights
-        self.log_alpha = np.zeros(1, np.float32)
+        self.log_alpha = np.log([alpha], dtype=np.float32)
         self.adams = [Adam(w) for w in (self.critics.weights, self.actor.weights, self.log_alpha)]
 
     def predict(self, observation: np.ndarray, deterministic: bool) -> tuple[np.ndarray, None]:
@@ -86,6 +103,7 @@ class SAC:
 
     def learn(self, steps: int) -> None:
         replay = np.zeros((steps, 2 * self.width + self.actions + 2), np.float32)
+        ended = np.zeros(steps, bool)
         observation, _ = self.env.reset(seed=self.seed)
         paid = 0
         for step in range(steps):
@@ -94,13 +112,28 @@ class SAC:
             else:
                 action, _ = self.predict(observation, deterministic=False)
             following, reward, terminated, truncated, info = self.env.step(action)
-            replay[step] = np.concatenate([observation, action, following, [0, terminated]])
-            if credit := info.get("step_rewards", [reward]):  # Late rewards go back to their steps.
+            replay[step] = np.concatenate([observation, action, following, [0, not terminated]])
+            ended[step] = terminated or truncated
+            credit = np.asarray(info.get("step_rewards", [reward]))[-1 - step :]
+            replay[step + 1 - len(credit) : step + 1, -2] += credit  # Late rewards go back.
+            if len(credit) == 1 or credit.any():
                 paid = step + 1
-                replay[paid - len(credit) : paid, -2] = credit
-            observation = self.env.reset()[0] if terminated or truncated else following
+            observation = self.env.reset()[0] if ended[step] else following
             if step >= WARM_UP and paid:
-                self._update(replay[self.rng.integers(paid, size=BATCH)])
+                self._update(*self._batch(replay[:paid], ended))
+
+    def _batch(self, replay: np.ndarray, ended: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Observations with actions, what followed `n_steps` later, the return and the discount."""
+        first = last = self.rng.integers(len(replay), size=BATCH)
+        reward, discount = replay[first, -2], np.full(BATCH, self.gamma, np.float32)
+        for _ in range(self.n_steps - 1):
+            goes_on = ~ended[last] & (last + 1 < len(replay))
+            last = last + goes_on
+            reward += goes_on * discount * replay[last, -2]
+            discount[goes_on] *= self.gamma
+        cut = self.width + self.actions
+        discount *= replay[last, -1]
+        return replay[first, :cut], replay[last, cut:-2], reward[:, None], discount[:, None]
 
     def _sample(self, observations: np.ndarray) -> tuple[np.ndarray, ...]:
         """Actions, their log-probabilities, the noise that was added, and where it is unclipped."""
@@ -112,14 +145,13 @@ class SAC:
         log_p = -(unit**2) / 2 - log_std - 0.9189385 - np.log(1 - action**2 + 1e-6)
         return action, log_p.sum(1, keepdims=True), noise, raw == log_std
 
-    def _update(self, rows: np.ndarray) -> None:
-        cuts = np.cumsum([self.width + self.actions, self.width, 1])
-        taken, following, reward, terminated = np.split(rows, cuts, axis=1)
+    def _update(self, *batch: np.ndarray) -> None:
+        taken, following, reward, discount = batch
         alpha = np.exp(self.log_alpha)
 
         action, log_p, *_ = self._sample(following)
         value = self.targets(np.hstack([following, action])).min(0) - alpha * log_p
-        target = reward + GAMMA * (1 - terminated) * value
+        target = reward + discount * value
         self.adams[0].step(self.critics.backward((self.critics(taken) - target) / BATCH))
 
         observations = taken[:, : self.width]
@@ -132,5 +164,5 @@ class SAC:
         by_log_std = (by_mean * noise - alpha) * unclipped
         self.adams[1].step(self.actor.backward(np.hstack([by_mean, by_log_std])[None] / BATCH))
 
-        self.adams[2].step(self.actions - log_p.mean(0))
-        self.targets.weights += TAU * (self.critics.weights - self.targets.weights)
+        self.adams[2].step(-self.entropy * self.actions - log_p.mean(0))
+        self.targets.weights += self.tau * (self.critics.weights - self.targets.weights)

@@ -8,7 +8,7 @@ import gymnasium as gym
 from gymnasium.wrappers import TimeAwareObservation, TimeLimit
 
 import rewardwrap as rw
-from rewardwrap.media.videos import find_videos
+from rewardwrap.demos import find_videos
 
 FOLDER = Path(__file__).parent
 

@@ -14,10 +14,9 @@ import rewardwrap as rw
 from rewardwrap.integrations.rollouts import record_episode
 from rewardwrap.media.images import resize
 from rewardwrap.media.videos import write_video
-from rewardwrap.rewards import progress
-from rewardwrap.rewards.progress import ALIVE
+from rewardwrap.rewards.progress import ALIVE, pixels
 from rewardwrap.rewards.progress.demos import path_covered
-from rewardwrap.rewards.progress.sight import Sight
+from rewardwrap.rewards.progress.features import FeatureExtractor
 
 START, GOAL, PIT = (0.5, 0.15), (0.5, 0.85), (0.15, 0.5)
 
@@ -108,11 +107,11 @@ def test_it_tells_a_motion_from_its_reverse_and_from_standing_still():
 
 
 def test_a_jump_too_far_for_optical_flow_is_not_taken_for_rest():
-    sight = Sight((32, 32))
-    pit, goal = sight.look(film([PIT, GOAL]))
-    *flow, unrest = sight.features(pit, goal)[sight.motion].reshape(3, 7, 7)[:, 3, 5]
+    extractor = FeatureExtractor((32, 32))
+    pit, goal = extractor.embed(film([PIT, GOAL]))
+    *flow, unrest = extractor.features(pit, goal)[extractor.motion].reshape(3, 7, 7)[:, 3, 5]
     assert abs(flow[0]) < 0.1 and unrest > 1
-    assert not sight.features(goal, goal)[sight.motion].any()
+    assert not extractor.features(goal, goal)[extractor.motion].any()
 
 
 def test_size_codec_pace_tint_and_idling_of_the_demos_hardly_show(tmp_path):
@@ -128,7 +127,7 @@ def test_size_codec_pace_tint_and_idling_of_the_demos_hardly_show(tmp_path):
 
 def test_a_pose_that_either_side_holds_is_not_taken_for_a_tint():
     demos = [film(way(GOAL, start=start, rest=100)) + np.uint8(12) for start in (START, PIT)]
-    env = make(demos)
+    env = make([{"path": demo, "check": False} for demo in demos])  # One starts elsewhere.
     play(trained(env), way((0.8, 0.7), rest=300))
     rw.freeze(env)
     held, goal = (play(env, [place] * 2)[0][0] for place in ((0.8, 0.7), GOAL))
@@ -293,18 +292,19 @@ def test_it_fits_on_one_thread_and_gives_the_others_back(monkeypatch):
         return {pool["num_threads"] for pool in pools.info()}
 
     env, seen = make(), set()
-    pools = progress._LIBRARIES.select(user_api="blas")
-    monkeypatch.setattr(progress.Learner, "see", lambda *_: seen.update(threads()))
+    pools = pixels._LIBRARIES.select(user_api="blas")
+    monkeypatch.setattr(pixels.Learner, "see", lambda *_: seen.update(threads()))
     with pools.limit(limits=2):
         play(env, way(GOAL))
         assert seen == {1} and threads() == {2}
 
 
 def test_two_threads_that_score_leave_the_thread_limit_as_it_was(monkeypatch):
-    reward, pools = rw.terms(make())[0], progress._LIBRARIES.select(user_api="blas")
-    monkeypatch.setattr(reward, "_values", lambda seconds, learn: time.sleep(seconds))
+    route, pools = rw.terms(make())[0]._route, pixels._LIBRARIES.select(user_api="blas")
+    monkeypatch.setattr(route, "_frames", lambda seconds, learn: time.sleep(seconds) or [])
+    monkeypatch.setattr(route, "_values", lambda *_: [])
     with pools.limit(limits=2), ThreadPoolExecutor(2) as threads:
-        list(threads.map(reward.score, [0.05, 0.1], [False, False]))
+        list(threads.map(route.values, [[0.05], [0.1]], [False, False]))
         assert {pool["num_threads"] for pool in pools.info()} == {2}
 
 

@@ -1,43 +1,43 @@
-"""The default reward: how far along its demos the picture has come."""
+"""The default reward: how far along its demos an episode has come."""
 
-import threading
+import functools
+import operator
+import sys
+import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from rewardwrap.checks import choice, finite, whole
-from rewardwrap.engine.reward import Reward, State, Window
-from rewardwrap.media.images import resize
-from rewardwrap.media.videos import Video, Videos, find_videos, iter_frames
+from rewardwrap.demos import find_demos
+from rewardwrap.engine.reward import Reward, RewardOptions, Run, State, Window
+from rewardwrap.media.images import View
+from rewardwrap.media.videos import Video, Videos, iter_frames
 from rewardwrap.rewards.goals import Goals
-from rewardwrap.rewards.progress.cleaning import bars, without
-from rewardwrap.rewards.progress.demos import Demos, read_demos
+from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.ending import USUAL_GAMMA, standardising_offset, success_value
-from rewardwrap.rewards.progress.learner import Learner
-from rewardwrap.rewards.progress.sight import Sight, with_area
-from rewardwrap.rewards.progress.tone import tone_curves, toned
+from rewardwrap.rewards.progress.features import with_area
+from rewardwrap.rewards.progress.pixels import PixelRoute
+from rewardwrap.rewards.progress.poses.decoding import read_pose
+from rewardwrap.rewards.progress.poses.route import PoseRoute, SelfCheckFailed, tracked_view
+from rewardwrap.simulators.replica import CannotPose, NotMuJoCo
 
 ALIVE = 0.05
 """The least that a step pays, so that going on always beats failing."""
 
-_SIDE = 84
-# NumPy and SciPy each keep threads that spin after a call, and crowd out the env and the agent.
-_LIBRARIES = ThreadpoolController()
-# The limit is the whole process's, so two threads that set it at once would never restore it.
-_LIMITING = threading.Lock()
-
 
 class Progress(Reward):
-    """Pays each step from 0.05 to 1 for how far along the demos its frame and its motion are.
+    """Pays each step from 0.05 to 1 for how far along the demos the episode has come.
 
-    Frames from the agent's own episodes are negative examples, so a pose that only resembles the
-    demo stops being rewarded.
+    Where MuJoCo simulates an arm with objects or a goal that moves, it reads poses off the demos
+    with a copy of the simulator, and then pays from the simulator's state. Elsewhere it compares
+    pixels, with frames from the agent's own episodes as negative examples.
 
     Args:
         demo: Videos of the task being done, from its start.
-        encoder: A pretrained model of images for the pose, in place of the blurred picture.
+        encoder: A pretrained model of images, in place of the blurred picture. It implies pixels.
+        route: "pixels" never reads the simulator, and "poses" raises an error if it cannot.
         gamma: At least the agent's discount. A success is paid as 1 a step for ever at this rate.
             By default it is 0.99, or the agent's if an integration reports a higher one.
         on_termination: What `terminated` means. "auto" compares the last frames with the demos'.
@@ -53,6 +53,7 @@ class Progress(Reward):
         demo: Videos | Mapping[Any, Videos],
         encoder: Any = None,
         *,
+        route: str = "auto",
         gamma: float | None = None,
         on_termination: str = "auto",
         goal_key: str | None = None,
@@ -60,39 +61,58 @@ class Progress(Reward):
         device: str = "auto",
         precision: str = "auto",
         batch_size: int = 16,
-        **options: Any,
+        **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
         if gamma is not None and not 0 <= finite("gamma", gamma) < 1:
             raise ValueError(f"gamma must be from 0 up to but not including 1, got {gamma}.")
         self.gamma = self._given_gamma = gamma
-        seed = whole("seed", seed, minimum=0)
+        self._seed = whole("seed", seed, minimum=0)
         self.on_termination = choice(
             "on_termination", on_termination, ("auto", "success", "failure")
         )
-        self._goals = Goals(self, demo, goal_key, find_videos)
+        self._goals: Goals[list[Video]] = Goals(self, demo, goal_key, list, find=find_demos)
+        self._wanted = self._wanted_route(route, encoder)
+        self._encoder: Any = None
+        view, filmed = super().view, next(iter_frames(self.demos[0])).shape[:2]
+        self._pose_view = tracked_view(view, view.size or filmed)
         if encoder is None:
-            first = next(iter(self._goals.by_name.values()))[0]
-            size = self.view.size or with_area(next(iter_frames(first)).shape[:2], _SIDE)
-            view, self._sight = self.view._replace(size=size), Sight(size)
+            self._pixel_view = view._replace(size=view.size or with_area(filmed, PIXELS.side))
         else:
             from rewardwrap import encoders  # It brings in torch, which the default does without.
 
             self._encoder = encoders.of_images(
                 encoder, device=device, precision=precision, batch_size=batch_size
             )
-            view = self._encoder.view(self.view)
-            self._sight = Sight(view.size or self._encoder.size, self._embed)
-        self.declare(view=view, first_frame=True)
-        self._learners = {
-            name: Learner(self._read(videos), self._sight.motion, seed)
-            for name, videos in self._goals.by_name.items()
-        }
+            self._pixel_view = self._encoder.view(view)
+        self._pixels = self._pixel_route()
+        self._take(self._pixels)
+        self._best_returns = dict.fromkeys(self._goals.by_name, 0.0)  # Of truncated episodes.
+        self._is_loaded = False
+        self._run: Run | None = None
+
+    @property
+    def route(self) -> str:
+        """What it pays from: "pixels" or, from the first reset on, perhaps "poses"."""
+        return "pixels" if self._route is self._pixels else "poses"
+
+    @property
+    def view(self) -> View:
+        return self._pixel_view if self._route is self._pixels else self._pose_view
+
+    @property
+    def demos(self) -> list[Video]:
+        return self._goals.videos
 
     @property
     def settings(self) -> dict[str, Any]:
         given = self._given_gamma
-        return {**super().settings, "gamma": USUAL_GAMMA if given is None else given}
+        route = "poses" if self._wanted == "poses" else self.route
+        return {
+            **super().settings,
+            "route": route,
+            "gamma": USUAL_GAMMA if given is None else given,
+        }
 
     def set_discount(self, gamma: float) -> None:
         """Raises what a success pays, if need be, so that an agent with this discount finishes."""
@@ -101,91 +121,132 @@ class Progress(Reward):
         # Without a discount there is no sum for ever, and the best return so far is the bound.
         self.gamma = max(self.settings["gamma"], gamma) if gamma < 1 else None
 
+    def setup(self, run: Run) -> None:
+        self._run = run
+        if self._is_loaded:
+            return
+        given = dict(self._goals.by_name)
+        self._goals.match(self, run, strict=self._encoder is None)
+        if any(map(operator.is_not, given.values(), self._goals.by_name.values())):
+            self._pixels = self._pixel_route()
+            self._take(self._pixels)
+        if self._wanted != "pixels":
+            self._try_poses(run)
+
+    def read_video(self, video: Video) -> np.ndarray:
+        """What the pose route's sensor would have read at each frame of a video."""
+        if self._run is None or not isinstance(self._route, PoseRoute):
+            raise ValueError(
+                f"Reward {self.name!r} pays from poses, and needs its simulator to read them off a "
+                "video. Pass an env that has been reset with this reward, and is still open."
+            )
+        return self._route.read_video(video, self.view, self._run)
+
     def score(self, windows: list[Window], learn: bool) -> list[float]:
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
-            return self._values(windows, learn)
+        if self._wanted == "poses" != self.route:
+            raise ValueError(
+                f"Reward {self.name!r} is to pay from poses, which takes a MuJoCo env. To score a "
+                "video, pass an env that has been reset with this reward."
+            )
+        paid: list[float] = []
+        for window, values in zip(windows, self._route.values(windows, learn), strict=True):
+            goal, memory = self._goals.name(window.episode), window.episode.memory
+            values = [ALIVE + (1 - ALIVE) * value for value in values]
+            memory["return"] = sum(values, memory.get("return", 0.0))
+            if window.terminated:
+                succeeded = self._is_success(window, learn)
+                window.extras["ending"] = self._ending(goal, succeeded, values[-1])
+                values[-1] += window.extras["ending"]
+            elif window.truncated and learn:
+                self._best_returns[goal] = max(self._best_returns[goal], memory["return"])
+            paid += values
+        return paid
 
     def state(self, weights_only: bool = False) -> State:
         return {
             f"{goal}/{key}": array
-            for goal, learner in self._learners.items()
-            for key, array in learner.state(weights_only).items()
+            for goal, state in self._route.state(weights_only).items()
+            for key, array in {**state, "best_return": np.array(self._best_returns[goal])}.items()
         }
 
     def load_state(self, state: State) -> None:
+        """The state decides the route, so that it goes on paying what it paid."""
         by_goal: dict[str, State] = {}
         for full_key, array in state.items():
             goal, _, key = full_key.rpartition("/")
             by_goal.setdefault(goal, {})[key] = array
-        if by_goal.keys() != self._learners.keys():
-            raise ValueError(f"The state has the goals {[*by_goal]}, not {[*self._learners]}.")
-        for goal, learner in self._learners.items():
-            learner.check(by_goal[goal])
-        for goal, learner in self._learners.items():
-            learner.load_state(by_goal[goal])
+        if by_goal.keys() != self._best_returns.keys():
+            raise ValueError(f"The state has the goals {[*by_goal]}, not {[*self._best_returns]}.")
+        route = "poses" if "paths" in next(iter(by_goal.values())) else "pixels"
+        if self._wanted not in ("auto", route):
+            raise ValueError(f"The state pays from {route}, but this reward from {self._wanted}.")
+        if route == "pixels":
+            self._pixels.load_state(by_goal)
+        self._take(
+            self._pixels if route == "pixels" else PoseRoute.from_state(self._goals, by_goal)
+        )
+        self._best_returns.update(
+            {g: float(own.get("best_return", 0)) for g, own in by_goal.items()}
+        )
+        self._is_loaded = True
 
-    def _values(self, windows: list[Window], learn: bool) -> list[float]:
-        frames = [frame for window in windows for frame in self._frames(window, learn)]
-        looks = iter(self._sight.look(frames))
-        values = []
-        for window in windows:
-            learner = self._learners[self._goals.name(window.episode)]
-            memory = window.episode.memory
-            if "look" not in memory:
-                memory["look"], memory["return"] = next(looks), 0.0
-            for _ in window.samples:
-                before, memory["look"] = memory["look"], next(looks)
-                features = self._sight.features(before, memory["look"])
-                values.append(ALIVE + (1 - ALIVE) * learner.model.value(features))
-                memory["return"] += values[-1]
-                if learn:
-                    learner.see(features)
-            if window.terminated:
-                succeeded = self._is_success(learner, features, learn)
-                window.extras["ending"] = self._ending(learner, succeeded, values[-1])
-                values[-1] += window.extras["ending"]
-            elif window.truncated and learn:
-                learner.best_return = max(learner.best_return, memory["return"])
-        return values
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_run": None}
 
-    def _ending(self, learner: Learner, succeeded: bool, value: float) -> float:
-        """What a termination adds to the `value` of its own step."""
-        added = success_value(self.gamma, learner.best_return) - value if succeeded else 0.0
-        if self.schedule.statistics is not None:
-            added += standardising_offset(self.schedule.statistics.mean, self.gamma, succeeded)
-        return added
+    def _wanted_route(self, route: str, encoder: Any) -> str:
+        """The route that was asked for, or that the other arguments only make sense with."""
+        choice("route", route, ("auto", "pixels", "poses"))
+        if encoder is not None and route == "poses":
+            raise ValueError('An encoder is for pixels, so leave it out with route="poses".')
+        if route == "auto" and (statistics := self.schedule.statistics) and statistics.settings:
+            return str(statistics.settings.get("route", "pixels"))
+        return route if encoder is None else "pixels"
 
-    def _read(self, videos: list[Video]) -> Demos:
-        demos = read_demos(videos, self.view, self._sight)
-        if not demos.moves:
-            raise ValueError(
-                f"Nothing changes in the demos of {self.name!r}, so they show no progress. For a "
-                "goal picture, use {'type': 'similarity', 'image': ...}."
-            )
-        return demos
+    def _pixel_route(self) -> PixelRoute:
+        view, embed = self._pixel_view, None
+        if self._encoder is not None:
+            embed = functools.partial(_embedded, self._encoder)
+        return PixelRoute(self._goals, view, view.size or self._encoder.size, embed, self._seed)
 
-    def _frames(self, window: Window, learn: bool) -> list[np.ndarray]:
-        """The frames, made to look as the demos do. An episode's first window has the reset's."""
-        memory, learner = window.episode.memory, self._learners[self._goals.name(window.episode)]
-        frames: list[Any] = list(window.frames)
-        if not memory:
-            frames.insert(0, window.episode.first.frame)
-            # Bars that were cut from the demos may be the env's own.
-            memory["bars"] = bars(frames[0]) if learner.demos.barred else (0, 0)
-        frames = [resize(without(memory["bars"], frame), self.view.size) for frame in frames]
-        if not learn and learner.knows_only_demos:
-            if "tone" not in memory:
-                memory["tone"] = tone_curves(frames[0], learner.demos.first_frames)
-            if memory["tone"] is not None:
-                frames = [toned(frame, memory["tone"]) for frame in frames]
-        for overlay in learner.demos.overlays:
-            frames = [overlay.painted_out(frame) for frame in frames]
-        return frames
+    def _try_poses(self, run: Run) -> None:
+        """Takes the pose route if it can. In a MuJoCo env, it says which route it has taken."""
+        try:
+            if any(
+                each.demos.examples.cyclic.mean() > 0.5 for each in self._pixels.learners.values()
+            ):
+                raise CannotPose("the demos show a motion that repeats")
+            self._take(PoseRoute.from_demos(self._goals, self._pose_view, run))
+        except CannotPose as reason:
+            if self._wanted == "poses":
+                raise ValueError(f"Reward {self.name!r} cannot pay from poses: {reason}.") from None
+            message = f"Reward {self.name!r} pays from pixels, because {reason}."
+            if isinstance(reason, SelfCheckFailed):
+                warnings.warn(f"{message} Pixels teach an arm little.", stacklevel=2)
+            elif not isinstance(reason, NotMuJoCo):
+                print(message, file=sys.stderr)
+        else:
+            message = "read poses off its demos, and pays from the simulator's state"
+            print(f'Reward {self.name!r} {message}. route="pixels" prevents that.', file=sys.stderr)
 
-    def _is_success(self, learner: Learner, features: np.ndarray, learn: bool) -> bool:
+    def _take(self, route: PixelRoute | PoseRoute) -> None:
+        self._route = route
+        if isinstance(route, PoseRoute):
+            self.declare(view=None, first_frame=False, sensor=read_pose)
+        elif self.needs.sensor is not None or not self.needs.first_frame:
+            self.declare(view=self._pixel_view, first_frame=True, sensor=None)
+
+    def _is_success(self, window: Window, learn: bool) -> bool:
         if self.on_termination == "auto":
-            return learner.is_success(features, learn)
+            return self._route.is_success(window, learn)
         return self.on_termination == "success"
 
-    def _embed(self, frames: np.ndarray) -> np.ndarray:
-        return self._encoder.embed(frames[:, None]).cpu().numpy()
+    def _ending(self, goal: str, succeeded: bool, value: float) -> float:
+        """What a termination adds to the `value` of its own step."""
+        added = success_value(self.gamma, self._best_returns[goal]) - value if succeeded else 0.0
+        if (statistics := self.schedule.statistics) is not None:
+            added += standardising_offset(statistics.mean, self.gamma, succeeded)
+        return added
+
+
+def _embedded(encoder: Any, frames: np.ndarray) -> np.ndarray:
+    return encoder.embed(frames[:, None]).cpu().numpy()

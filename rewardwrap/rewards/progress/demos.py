@@ -9,19 +9,14 @@ import numpy as np
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import Video
 from rewardwrap.rewards.progress.cleaning import read_clean
+from rewardwrap.rewards.progress.config import PIXELS
+from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
 from rewardwrap.rewards.progress.overlays import Overlay
-from rewardwrap.rewards.progress.sight import Look, Sight
 from rewardwrap.rewards.progress.termination import Termination, combined, termination_shown
 
 MAX_DEMOS = 1000
 
-_EXAMPLES = 500  # From all demos together.
 _FIRST_FRAMES = 10
-_STRIDES = (0.5, 1, 2, 4, 8)  # How many of a demo's frames an agent's step might last.
-_JITTER = 0.3  # Moves shorter than this part of a demo's whole reach are not progress.
-_LABEL_BY_PATH, _PICK_BY_PATH = 0.9, 0.4  # The rest is by time.
-_WRONG = 4  # One example in this many is also shown wrongly.
-_RESTING = 0.1  # Examples that are added of resting at the end, for each other one.
 
 
 class Examples(NamedTuple):
@@ -59,18 +54,18 @@ class Demos(NamedTuple):
     termination: Termination
 
 
-def read_demos(videos: list[Video], view: View, sight: Sight) -> Demos:
+def read_demos(videos: list[Video], view: View, extractor: FeatureExtractor) -> Demos:
     if len(videos) > MAX_DEMOS:
         raise ValueError(
             f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five are usually enough."
         )
-    each = math.ceil(_EXAMPLES / len(videos))
+    each = math.ceil(PIXELS.examples / len(videos))
     parts, overlays, first_frames, terminations = [], [], [], []
     moves = barred = False
     for number, video in enumerate(videos):
         demo = read_clean(video, view)
         # Each demo starts at another offset, so that many demos are not sampled alike.
-        parts.append(_examples(demo.frames, sight, each, (number + 0.5) / len(videos)))
+        parts.append(_examples(demo.frames, extractor, each, (number + 0.5) / len(videos)))
         moves, barred = moves or demo.moves, barred or demo.barred
         overlays += demo.overlays
         first_frames += [demo.frames[0].copy()] if number < _FIRST_FRAMES else []
@@ -79,25 +74,32 @@ def read_demos(videos: list[Video], view: View, sight: Sight) -> Demos:
     return Demos(examples, moves, barred, overlays, first_frames, combined(terminations))
 
 
-def _examples(video: np.ndarray, sight: Sight, count: int, offset: float) -> Examples:
-    looks = sight.look(list(video))
-    poses = np.array([look.pose for look in looks])
-    path, time, last = path_covered(poses), np.linspace(0, 1, len(looks)), len(looks) - 1
+def _examples(
+    video: np.ndarray, extractor: FeatureExtractor, count: int, offset: float
+) -> Examples:
+    embedded = extractor.embed(list(video))
+    poses = np.array([each.pose for each in embedded])
+    path, time, last = path_covered(poses), np.linspace(0, 1, len(embedded)), len(embedded) - 1
     cyclic, picks = is_cyclic(poses, path), np.arange(count)
-    frames = np.searchsorted(time + _PICK_BY_PATH * (path - time), (picks + offset) / count)
-    strides = np.take(_STRIDES, picks + int(offset * len(_STRIDES)), mode="wrap")
+    frames = np.searchsorted(time + PIXELS.pick_by_path * (path - time), (picks + offset) / count)
+    strides = np.take(PIXELS.strides, picks + int(offset * len(PIXELS.strides)), mode="wrap")
     shown = list(zip(frames, strides.tolist(), strict=True))
-    wrong = [_arriving(sight, looks[::-1], last - t, stride) for t, stride in shown[::_WRONG]]
+    negatives = [
+        _arriving(extractor, embedded[::-1], last - t, stride)
+        for t, stride in shown[:: PIXELS.examples_per_negative]
+    ]
     if cyclic:
-        wrong += [_arriving(sight, looks, t, 0) for t in frames[::_WRONG]]
+        negatives += [
+            _arriving(extractor, embedded, t, 0) for t in frames[:: PIXELS.examples_per_negative]
+        ]
     else:  # The video may stop on arrival, but an agent has to stay there.
-        shown += [(last, 0)] * math.ceil(count * _RESTING)
+        shown += [(last, 0)] * math.ceil(count * PIXELS.resting)
     return Examples(
-        features=np.array([_arriving(sight, looks, t, stride) for t, stride in shown]),
-        labels=(time + _LABEL_BY_PATH * (path - time))[[t for t, _ in shown]],
-        negatives=np.array(wrong),
-        starts=_arriving(sight, looks, 0, 0)[None],
-        ends=_arriving(sight, looks, last, 1)[None],
+        features=np.array([_arriving(extractor, embedded, t, stride) for t, stride in shown]),
+        labels=(time + PIXELS.label_by_path * (path - time))[[t for t, _ in shown]],
+        negatives=np.array(negatives),
+        starts=_arriving(extractor, embedded, 0, 0)[None],
+        ends=_arriving(extractor, embedded, last, 1)[None],
         cyclic=np.array([cyclic]),
     )
 
@@ -115,7 +117,7 @@ def path_covered(poses: np.ndarray) -> np.ndarray:
 
 
 def _jitter(poses: np.ndarray) -> float:
-    return float(_JITTER * np.linalg.norm(poses - poses[0], axis=1).max())
+    return float(PIXELS.jitter * np.linalg.norm(poses - poses[0], axis=1).max())
 
 
 def _moves(poses: np.ndarray) -> Iterator[float]:
@@ -126,6 +128,8 @@ def _moves(poses: np.ndarray) -> Iterator[float]:
         yield distance if distance > least else 0.0
 
 
-def _arriving(sight: Sight, looks: list[Look], t: int, stride: float) -> np.ndarray:
+def _arriving(
+    extractor: FeatureExtractor, embedded: list[Embedding], t: int, stride: float
+) -> np.ndarray:
     """Frame `t` as an agent would see it, were its step `stride` frames long."""
-    return sight.features(looks[max(0, t - math.ceil(stride))], looks[t], min(1, stride))
+    return extractor.features(embedded[max(0, t - math.ceil(stride))], embedded[t], min(1, stride))

@@ -2,22 +2,12 @@
 
 import numpy as np
 
+from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.demos import Demos
 from rewardwrap.rewards.progress.model import Model
 
 USUAL_GAMMA = 0.99
 
-_STRICT = 0.9  # This and the next four are thresholds for `nearness`.
-_USUAL = 0.8
-_LOOSEST = 0.5
-_FAILED = 0.45
-_ALONG = 0.55
-_MARGIN = 0.2  # By which an ending may be less near than the demos' ends are to each other.
-_VALUED = 0.5  # What a last frame must also be worth.
-_FAR = 0.7  # The squared distance from start to end at which a demo has gone somewhere.
-_RARE = 0.05  # The share of clear failures from which an env is known to have failures.
-_COMMON = 0.25  # The same, if a recording shows that the env terminates on success.
-_LATE = 0.5  # The label from which a demo is well on its way.
 _LONGEST_HORIZON = 1000.0  # That of gamma = 0.999.
 
 
@@ -35,7 +25,7 @@ class Judge:
     def __init__(self, demos: Demos, pose: slice) -> None:
         self._termination, self._pose = demos.termination, pose
         features, labels = demos.examples.features, demos.examples.labels
-        self._late = (features[labels > _LATE] - features.mean(0))[:, pose]
+        self._late = (features[labels > PIXELS.under_way] - features.mean(0))[:, pose]
         self.counts = np.zeros(2, np.int64)
 
     def is_success(self, model: Model, features: np.ndarray, learn: bool) -> bool:
@@ -47,14 +37,16 @@ class Judge:
         near = nearness(pose, starts, ends)
         if self._termination == "success":
             late = self._late * model.scale[self._pose]
-            is_along = max(near, nearness(pose, starts, late)) > _ALONG
-            can_fail = self._failure_rate(not is_along, learn) > _COMMON
+            is_along = max(near, nearness(pose, starts, late)) > PIXELS.along_nearness
+            can_fail = self._failure_rate(not is_along, learn) > PIXELS.common_failures
             if not can_fail:
                 return is_along
         else:
-            can_fail = self._failure_rate(near < _FAILED, learn) > _RARE
-        threshold = _STRICT if can_fail else _threshold(starts, ends)
-        return near > threshold and model.value(features) > _VALUED
+            can_fail = (
+                self._failure_rate(near < PIXELS.failed_nearness, learn) > PIXELS.rare_failures
+            )
+        threshold = PIXELS.strict_nearness if can_fail else _threshold(starts, ends)
+        return near > threshold and model.value(features) > PIXELS.success_value
 
     def _failure_rate(self, failed: bool, learn: bool) -> float:
         if learn:
@@ -88,9 +80,11 @@ def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
 
 def _threshold(starts: np.ndarray, ends: np.ndarray) -> float:
     """The less the demos end like each other, the less an episode need end like them."""
-    if np.median(np.square(ends - starts).sum(1)) < _FAR:
-        return _STRICT
+    if np.median(np.square(ends - starts).sum(1)) < PIXELS.far_end:
+        return PIXELS.strict_nearness
     if len(ends) == 1:
-        return _USUAL
+        return PIXELS.usual_nearness
     worst = min(nearness(end, starts, np.delete(ends, i, 0)) for i, end in enumerate(ends[:20]))
-    return float(np.clip(worst - _MARGIN, _LOOSEST, _USUAL))
+    return float(
+        np.clip(worst - PIXELS.nearness_margin, PIXELS.loosest_nearness, PIXELS.usual_nearness)
+    )

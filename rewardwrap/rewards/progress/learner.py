@@ -5,30 +5,23 @@ import warnings
 import numpy as np
 
 from rewardwrap.engine.reward import State
+from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.demos import Demos
 from rewardwrap.rewards.progress.ending import Judge
 from rewardwrap.rewards.progress.model import Model, fit
 
-_KEPT, _RECENT = 1000, 300  # The last rows follow the present, so a new exploit soon stops paying.
-_HORIZON = 1500  # The mean life of a recent row, in steps.
-_FIRST_FIT, _INTERVAL, _SLOWING = 16, 250, 50
 _SAME = 0.01  # A squared distance that another decoder or precision stays within.
 
 
 class Learner:
-    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come.
-
-    Attributes:
-        best_return: The most that a truncated episode has earned.
-    """
+    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come."""
 
     def __init__(self, demos: Demos, motion: slice, seed: int) -> None:
         self.demos, self._motion, self._seed = demos, motion, seed
-        self._past = np.zeros((_KEPT, demos.examples.features.shape[1]), np.float32)
-        self._seen, self._due = 0, _FIRST_FIT
+        self._past = np.zeros((PIXELS.past, demos.examples.features.shape[1]), np.float32)
+        self._seen, self._due = 0, PIXELS.first_fit
         self._judge = Judge(demos, slice(motion.start))
         self.model = fit(demos.examples, self._past[:0], motion)
-        self.best_return = 0.0
 
     @property
     def knows_only_demos(self) -> bool:
@@ -41,7 +34,7 @@ class Learner:
             self._past[slot] = features
         self._seen += 1
         if self._seen >= self._due:
-            self._due += min(self._seen, max(_INTERVAL, self._seen // _SLOWING))
+            self._due += min(self._seen, max(PIXELS.fit_interval, self._seen // PIXELS.fit_slowing))
             self.model = fit(self.demos.examples, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
@@ -49,7 +42,6 @@ class Learner:
 
     def state(self, weights_only: bool) -> State:
         state = {**self.model._asdict(), "endings": self._judge.counts}
-        state["best_return"] = np.array(self.best_return)
         if not weights_only:
             state.update(past=self._past[: self._seen], counts=np.array([self._seen, self._due]))
         return state
@@ -69,20 +61,19 @@ class Learner:
     def load_state(self, state: State) -> None:
         self.model = Model(*(state[field] for field in Model._fields))
         self._judge.counts = state["endings"]
-        self.best_return = float(state.get("best_return", 0.0))
         if "past" in state:
             self._seen, self._due = state["counts"].tolist()
             self._past[: self._seen] = state["past"]
 
     def _slot(self) -> int | None:
         """The row that the next frame replaces. The draw follows from the count, so it resumes."""
-        if self._seen < _KEPT:
+        if self._seen < PIXELS.past:
             return self._seen
         generator = np.random.default_rng([self._seed, self._seen])
-        ever, lately = generator.integers([self._seen + 1, _HORIZON]).tolist()
-        if ever < _KEPT - _RECENT:
+        ever, lately = generator.integers([self._seen + 1, PIXELS.recent_life]).tolist()
+        if ever < PIXELS.past - PIXELS.recent:
             return ever
-        return _KEPT - 1 - lately if lately < _RECENT else None
+        return PIXELS.past - 1 - lately if lately < PIXELS.recent else None
 
 
 def _gap(a: np.ndarray, b: np.ndarray) -> float:

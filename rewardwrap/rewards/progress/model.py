@@ -10,18 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
+from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.demos import Examples
-
-# Motion's part of the squared distance between two typical frames, which is 1.
-_MOTION_TO_A_GOAL, _MOTION_IN_A_CYCLE = 0.15, 0.35
-_RIDGES = (0.1, 10.0)  # Here and below: for the sharp regression, then the smooth one.
-_BENDS, _SHARES = np.array([0.7, 1.2]), np.array([1.0, 0.8])
-_TRUST_IN_WRONG = 0.3
-_LATE = 0.8  # From this place on, a demo counts as at its goal.
-_NEAR_GOAL, _NEAR_START = 0.3, 0.4  # Squared distances.
-_PAIRS, _SAME_POSE = 15, 0.2
-# As parts of the goal's value. The cap matters where the goal is to stay at the start.
-_MARGIN, _HIGHEST_FLOOR = 0.02, 0.3
 
 
 class Model(NamedTuple):
@@ -52,10 +42,10 @@ class Model(NamedTuple):
         """From 0 to 1. Standing still at a demo's start is worth 0, so any move is as good."""
         point = self.place(features)
         squares = np.maximum(self.norms + point @ point - 2 * (self.points @ point), 0)
-        at_start = np.exp(-np.square(self.starts - point).sum(1) / _NEAR_START)
-        floor = (self.floors * np.minimum(1, 1.3 * at_start)).max(1)
+        at_start = np.exp(-np.square(self.starts - point).sum(1) / PIXELS.near_start)
+        floor = (self.floors * np.minimum(1, PIXELS.floor_reach * at_start)).max(1)
         raw = _dots(_kernels(squares), self.weights)
-        parts = _SHARES * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** _BENDS
+        parts = PIXELS.shares * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** PIXELS.bends
         return float(1 - (1 - parts).prod())
 
 
@@ -70,27 +60,27 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
         offset[pose] = _offset(past[:, pose], shown[: len(demos.features), pose])
     points = np.concatenate([shown, past - offset])
     scale = np.empty_like(centre)
-    moving = _MOTION_IN_A_CYCLE if demos.cyclic.mean() > 0.5 else _MOTION_TO_A_GOAL
+    moving = PIXELS.motion_in_a_cycle if demos.cyclic.mean() > 0.5 else PIXELS.motion_to_a_goal
     for part, share in ((pose, 1 - moving), (motion, moving)):
         scale[part] = np.sqrt(share / (2 * points[:, part].var(0).sum() + 1e-9))
     points *= scale
 
-    count, late = len(demos.labels), np.flatnonzero(demos.labels > _LATE)
+    count, late = len(demos.labels), np.flatnonzero(demos.labels > PIXELS.at_goal)
     starts, ends = ((rim - centre) * scale for rim in (demos.starts, demos.ends))
     goal = np.concatenate([ends, points[late]])
     trust = np.ones((2, len(points)))
-    trust[:, count : len(shown)] = _TRUST_IN_WRONG
-    trust[1, count:] *= 1.001 - np.exp(-_squares(points[count:], goal).min(1) / _NEAR_GOAL)
+    trust[:, count : len(shown)] = PIXELS.trust_in_negatives
+    trust[1, count:] *= 1.001 - np.exp(-_squares(points[count:], goal).min(1) / PIXELS.near_goal)
     labels = np.pad(demos.labels, (0, len(points) - count))
     grams = _kernels(_squares(points, points))
-    weights = np.array([_solve(grams[i], _RIDGES[i] / trust[i], labels) for i in range(2)])
+    weights = np.array([_solve(grams[i], PIXELS.ridges[i] / trust[i], labels) for i in range(2)])
 
     def values(at: np.ndarray) -> np.ndarray:
         return _dots(_kernels(_squares(at, points)), weights[:, None])
 
     tops = np.maximum(values(goal).mean(1), 1e-3)
-    floors = tops[:, None] * (values(starts) / tops[:, None] + _MARGIN).clip(
-        _MARGIN, _HIGHEST_FLOOR
+    floors = tops[:, None] * (values(starts) / tops[:, None] + PIXELS.floor_margin).clip(
+        PIXELS.floor_margin, PIXELS.highest_floor
     )
     norms = _dots(points, points)
     return Model(centre + offset, scale, points, norms, weights, tops, starts, ends, floors)
@@ -103,11 +93,13 @@ def _offset(past: np.ndarray, shown: np.ndarray) -> np.ndarray:
     side, or a pose that the agent or a demo holds would itself be taken for a difference.
     """
     offset = np.zeros(past.shape[1], np.float32)
-    radii = [_SAME_POSE * 2 * side.var(0).sum() for side in (past, shown)]
+    radii = [PIXELS.same_pose * 2 * side.var(0).sum() for side in (past, shown)]
     for _ in range(2):
         squares = _squares(past - offset, shown)
         gaps: list[np.ndarray] = []
-        while len(gaps) < _PAIRS and np.isfinite(squares.flat[closest := squares.argmin()]):
+        while len(gaps) < PIXELS.offset_pairs and np.isfinite(
+            squares.flat[closest := squares.argmin()]
+        ):
             i, j = divmod(closest, len(shown))
             gaps.append(past[i] - shown[j])
             squares[_squares(past[[i]], past)[0] <= radii[0]] = np.inf

@@ -6,26 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from rewardwrap.checks import Size
-
-# Grids, as the side of a square with as many cells.
-_BRIGHTNESS, _COLOUR, _FLOW, _MOTION = 24, 12, 42, 7
-_BLUR = 0.7  # In cells.
-_FAINT = 1.0  # A slope of fewer grey levels per cell is taken for noise.
-_SLOW = 0.3  # Flow saturates at about this many cells per step, so pace hardly shows.
-_FAST, _UNREST, _BARE = 2.0, 2.0, 8.0  # Of unrest: where it saturates, its top, and its noise.
-_WIDEST = 1024  # Longer embeddings are folded to this length.
+from rewardwrap.rewards.progress.config import PIXELS
 
 _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]], np.float32)
 
 
-class Look(NamedTuple):
+class Embedding(NamedTuple):
     """One frame: its pose (D,), and the small grey picture that motion is measured on."""
 
     pose: np.ndarray
     grey: np.ndarray
 
 
-class Sight:
+class FeatureExtractor:
     """Turns frames of one size into features.
 
     Args:
@@ -37,34 +30,46 @@ class Sight:
 
     def __init__(self, size: Size, embed: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
         self._embed = embed
-        self._brightness, self._colour = _Pool(size, _BRIGHTNESS), _Pool(size, _COLOUR)
-        self._flow = _Pool(size, _FLOW)
-        self._motion = _Pool(self._flow.size, _MOTION)
+        self._brightness, self._colour = (
+            _Pool(size, PIXELS.brightness_grid),
+            _Pool(size, PIXELS.colour_grid),
+        )
+        self._flow = _Pool(size, PIXELS.flow_grid)
+        self._motion = _Pool(self._flow.size, PIXELS.motion_grid)
         self.motion = slice(-3 * self._motion.size[0] * self._motion.size[1], None)
 
-    def look(self, frames: Sequence[np.ndarray]) -> list[Look]:
-        looks = [self._plain(frame) for frame in frames]
+    def embed(self, frames: Sequence[np.ndarray]) -> list[Embedding]:
+        embeddings = [self._plain(frame) for frame in frames]
         if self._embed is None:
-            return looks
+            return embeddings
         poses = _folded(self._embed(np.stack(frames)))
-        return [Look(pose, look.grey) for pose, look in zip(poses, looks, strict=True)]
+        return [Embedding(pose, plain.grey) for pose, plain in zip(poses, embeddings, strict=True)]
 
-    def features(self, before: Look, now: Look, pace: float = 1.0) -> np.ndarray:
-        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) and unrest.
+    def features(self, before: Embedding, now: Embedding, pace: float = 1.0) -> np.ndarray:
+        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) and energy.
 
-        A thing that jumps by more than its width has no flow. Unrest, which has no direction, still
-        tells spinning through the goal from resting there.
+        A thing that jumps by more than its width has no flow. Motion energy has no direction, but
+        it still tells spinning through the goal from resting there.
         """
         slopes, change = np.stack(np.gradient(before.grey + now.grey)) / 2, before.grey - now.grey
-        edges = self._motion(slopes * slopes) + _FAINT**2
-        flow = np.tanh(self._motion(slopes * change) / edges * (pace / _SLOW))
-        speed = np.sqrt(self._motion(change * change) / (edges.sum(0) + _BARE))
-        return np.concatenate([now.pose, flow, _UNREST * np.tanh(speed * (pace / _FAST))], None)
+        edges = self._motion(slopes * slopes) + PIXELS.faint_slope**2
+        flow = np.tanh(self._motion(slopes * change) / edges * (pace / PIXELS.flow_saturation))
+        speed = np.sqrt(self._motion(change * change) / (edges.sum(0) + PIXELS.energy_noise))
+        return np.concatenate(
+            [
+                now.pose,
+                flow,
+                PIXELS.energy_weight * np.tanh(speed * (pace / PIXELS.energy_saturation)),
+            ],
+            None,
+        )
 
-    def _plain(self, frame: np.ndarray) -> Look:
+    def _plain(self, frame: np.ndarray) -> Embedding:
         planes = (_YCBCR @ frame.reshape(-1, 3).T.astype(np.float32)).reshape(3, *frame.shape[:2])
-        colour = self._colour(planes[1:]) * (_BRIGHTNESS / _COLOUR)  # Weighed by a cell's area.
-        return Look(np.append(self._brightness(planes[0]), colour), self._flow(planes[0]))
+        colour = self._colour(planes[1:]) * (
+            PIXELS.brightness_grid / PIXELS.colour_grid
+        )  # Weighed by a cell's area.
+        return Embedding(np.append(self._brightness(planes[0]), colour), self._flow(planes[0]))
 
 
 def with_area(size: Size, side: float) -> Size:
@@ -85,7 +90,9 @@ class _Pool:
 
 
 def _gaussians(pixels: int, cells: int) -> np.ndarray:
-    gaps = ((np.arange(pixels) + 0.5) * cells / pixels - np.arange(cells)[:, None] - 0.5) / _BLUR
+    gaps = (
+        (np.arange(pixels) + 0.5) * cells / pixels - np.arange(cells)[:, None] - 0.5
+    ) / PIXELS.blur
     weights = np.where(np.abs(gaps) < 4, np.exp(-(gaps**2) / 2), 0)
     return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
 
@@ -93,8 +100,10 @@ def _gaussians(pixels: int, cells: int) -> np.ndarray:
 def _folded(vectors: np.ndarray) -> np.ndarray:
     """A count sketch: entries are summed with fixed random signs, which keeps distances."""
     count, width = vectors.shape
-    if width <= _WIDEST:
+    if width <= PIXELS.widest_embedding:
         return vectors
     signs = np.random.RandomState(0).choice([-1, 1], width)  # Its stream never changes.
-    padded = np.pad(vectors * signs.astype(np.float32), ((0, 0), (0, -width % _WIDEST)))
-    return padded.reshape(count, -1, _WIDEST).sum(1)
+    padded = np.pad(
+        vectors * signs.astype(np.float32), ((0, 0), (0, -width % PIXELS.widest_embedding))
+    )
+    return padded.reshape(count, -1, PIXELS.widest_embedding).sum(1)

@@ -1,0 +1,104 @@
+"""The pixel route: compares each frame, and its motion, with the demos' frames."""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from rewardwrap.checks import Size
+from rewardwrap.engine.reward import State, Window
+from rewardwrap.media.images import View, resize
+from rewardwrap.media.videos import Video
+from rewardwrap.rewards.goals import Goals
+from rewardwrap.rewards.progress.cleaning import bars, without
+from rewardwrap.rewards.progress.demos import read_demos
+from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
+from rewardwrap.rewards.progress.learner import Learner
+from rewardwrap.rewards.progress.tone import tone_curves, toned
+
+# NumPy and SciPy each keep threads that spin after a call, and crowd out the env and the agent.
+_LIBRARIES = ThreadpoolController()
+# The limit is the whole process's, so two threads that set it at once would never restore it.
+_LIMITING = threading.Lock()
+
+
+class PixelRoute:
+    """Has a `Learner` for each goal.
+
+    Args:
+        size: Of the frames, which an encoder's `view` may leave open.
+        embed: A pretrained model of images, as for `FeatureExtractor`.
+    """
+
+    def __init__(
+        self,
+        goals: Goals[list[Video]],
+        view: View,
+        size: Size,
+        embed: Callable[[np.ndarray], np.ndarray] | None,
+        seed: int,
+    ) -> None:
+        self._goals, self._size, self._extractor = goals, view.size, FeatureExtractor(size, embed)
+        self.learners: dict[str, Learner] = {}
+        for name, videos in goals.by_name.items():
+            if not (demos := read_demos(videos, view, self._extractor)).moves:
+                raise ValueError(
+                    "Nothing changes in the demos, so they show no progress. For a goal picture, "
+                    "use {'type': 'similarity', 'image': ...}."
+                )
+            self.learners[name] = Learner(demos, self._extractor.motion, seed)
+
+    def values(self, windows: list[Window], learn: bool) -> list[list[float]]:
+        """From 0 to 1, for each step of each window."""
+        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+            frames = [frame for window in windows for frame in self._frames(window, learn)]
+            embeddings = iter(self._extractor.embed(frames))
+            return [self._values(window, embeddings, learn) for window in windows]
+
+    def is_success(self, window: Window, learn: bool) -> bool:
+        """Whether a window that has been valued ends as the demos do."""
+        return self._learner_of(window).is_success(window.episode.memory["features"], learn)
+
+    def state(self, weights_only: bool) -> dict[str, State]:
+        return {goal: learner.state(weights_only) for goal, learner in self.learners.items()}
+
+    def load_state(self, states: dict[str, State]) -> None:
+        for goal, learner in self.learners.items():
+            learner.check(states[goal])
+        for goal, learner in self.learners.items():
+            learner.load_state(states[goal])
+
+    def _learner_of(self, window: Window) -> Learner:
+        return self.learners[self._goals.name(window.episode)]
+
+    def _values(self, window: Window, embeddings: Iterator[Embedding], learn: bool) -> list[float]:
+        learner, memory, values = self._learner_of(window), window.episode.memory, []
+        if "embedding" not in memory:
+            memory["embedding"] = next(embeddings)
+        for _ in window.samples:
+            before, memory["embedding"] = memory["embedding"], next(embeddings)
+            memory["features"] = self._extractor.features(before, memory["embedding"])
+            values.append(learner.model.value(memory["features"]))
+            if learn:
+                learner.see(memory["features"])
+        return values
+
+    def _frames(self, window: Window, learn: bool) -> list[np.ndarray]:
+        """The frames, made to look as the demos do. An episode's first window has the reset's."""
+        memory, learner = window.episode.memory, self._learner_of(window)
+        frames: list[Any] = list(window.frames)
+        if not memory:
+            frames.insert(0, window.episode.first.frame)
+            # Bars that were cut from the demos may be the env's own.
+            memory["bars"] = bars(frames[0]) if learner.demos.barred else (0, 0)
+        frames = [resize(without(memory["bars"], frame), self._size) for frame in frames]
+        if not learn and learner.knows_only_demos:
+            if "tone" not in memory:
+                memory["tone"] = tone_curves(frames[0], learner.demos.first_frames)
+            if memory["tone"] is not None:
+                frames = [toned(frame, memory["tone"]) for frame in frames]
+        for overlay in learner.demos.overlays:
+            frames = [overlay.painted_out(frame) for frame in frames]
+        return frames

@@ -1,0 +1,125 @@
+"""Chooses the frames to track, fits the stages, and pays from the simulator's state."""
+
+import functools
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from rewardwrap.checks import Size
+from rewardwrap.engine.reward import Run, State, Window
+from rewardwrap.media.images import View, resize
+from rewardwrap.media.videos import Video, name_of, read_frames, spread
+from rewardwrap.rewards.goals import Goals
+from rewardwrap.rewards.progress.cleaning import read_clean
+from rewardwrap.rewards.progress.config import TRACKING
+from rewardwrap.rewards.progress.features import with_area
+from rewardwrap.rewards.progress.poses.decoding import decode, fixed_cameras
+from rewardwrap.rewards.progress.poses.stages import NoCommonGoal, Stages, fit
+from rewardwrap.simulators.replica import CannotPose
+
+_THUMBNAIL = (32, 32)
+_REMEMBERED = 10_000  # Frames of scored videos.
+
+
+class SelfCheckFailed(CannotPose):
+    """The env can be posed, but the poses that were read do not explain the demos."""
+
+
+class PoseRoute:
+    """Has `Stages` for each goal. It learns nothing from the agent.
+
+    Args:
+        num_points: In a pose of the env that the stages were read with.
+    """
+
+    def __init__(self, goals: Goals[Any], stages: dict[str, Stages], num_points: int) -> None:
+        self._goals, self.stages, self._num_points = goals, stages, num_points
+        self._known: dict[int, np.ndarray] = {}  # The poses of frames, by their hash.
+
+    @classmethod
+    def from_demos(cls, goals: Goals[list[Video]], view: View, run: Run) -> Self:
+        """Raises `CannotPose` if the env or any goal's demos do not allow it."""
+        cameras, stages = run(functools.partial(fixed_cameras, camera=view.camera)), {}
+        for name, videos in goals.by_name.items():
+            videos = [videos[i] for i in spread(len(videos), min(len(videos), TRACKING.most_demos))]
+            with warnings.catch_warnings(action="ignore"):  # The pixel route has given them.
+                frames = [_thinned(read_clean(video, view).frames) for video in videos]
+            decoded = run(functools.partial(decode, videos=frames, cameras=cameras))
+            poses = [demo for demo in decoded.poses if demo is not None]
+            if len(poses) < len(videos) / 2:
+                raise SelfCheckFailed("the poses that it read do not look like the demos")
+            try:
+                stages[name] = fit(poses, decoded.parts)
+            except NoCommonGoal as error:
+                raise SelfCheckFailed("the demos end in no common place that it can see") from error
+        return cls(goals, stages, poses[0].shape[1])
+
+    @classmethod
+    def from_state(cls, goals: Goals[Any], states: dict[str, State]) -> Self:
+        stages = {
+            goal: Stages(*map(own.__getitem__, Stages._fields)) for goal, own in states.items()
+        }
+        return cls(goals, stages, int(next(iter(states.values()))["num_points"]))
+
+    def state(self, weights_only: bool) -> dict[str, State]:
+        shared = {"num_points": np.array(self._num_points)}
+        return {goal: {**stages._asdict(), **shared} for goal, stages in self.stages.items()}
+
+    def values(self, windows: list[Window], learn: bool) -> list[list[float]]:
+        """From 0 to 1, for each step of each window."""
+        values = []
+        for window in windows:
+            poses = np.array([sample.reading for sample in window.samples])
+            if poses.shape[1:] != (self._num_points, 3):
+                raise ValueError(
+                    "This reward read its demos with another MuJoCo model than this env's. Give "
+                    'each kind of env a reward of its own, or set route="pixels".'
+                )
+            values.append(self._stages_of(window).values(poses).tolist())
+        return values
+
+    def is_success(self, window: Window, learn: bool) -> bool:
+        return self._stages_of(window).has_arrived(window.samples[-1].reading)
+
+    def read_video(self, video: Video, view: View, run: Run) -> np.ndarray:
+        """The pose in each frame, (T, N, 3).
+
+        Tracking must begin at a reset. Recent frames are remembered, so that an episode can be
+        scored again backwards or in part, as `evaluate` does.
+        """
+        frames = read_frames(video, view)
+        keys = [hash(frame.tobytes()) for frame in frames]
+        if not all(key in self._known for key in keys):
+            cameras = run(functools.partial(fixed_cameras, camera=view.camera))
+            (poses,) = run(functools.partial(decode, videos=[frames], cameras=cameras)).poses
+            if poses is None:
+                raise ValueError(
+                    f"The poses that were read off {name_of(video, 'the video')} do not look like "
+                    "it. It must begin with a reset of this env, and show the demos' camera."
+                )
+            kept = list(self._known.items())[-_REMEMBERED:]
+            self._known = dict([*kept, *zip(keys, poses, strict=True)])
+        return np.array([self._known[key] for key in keys])
+
+    def _stages_of(self, window: Window) -> Stages:
+        return self.stages[self._goals.name(window.episode)]
+
+
+def tracked_view(view: View, size: Size) -> View:
+    """With the demos' `size`, unless a camera's part of that is larger than the tracker needs."""
+    cameras = len(view.camera) if isinstance(view.camera, tuple) else 1
+    side = min(TRACKING.side, math.sqrt(size[0] * size[1] / cameras))
+    height, width = with_area((size[0], size[1] // cameras), side)
+    return view._replace(size=(height, width * cameras))
+
+
+def _thinned(frames: np.ndarray) -> np.ndarray:
+    """At most `most_frames`, with the first and the last, and about as much change between each."""
+    if len(frames) <= TRACKING.most_frames:
+        return frames
+    small = np.array([resize(frame, _THUMBNAIL) for frame in frames], np.float32)
+    steps = np.square(np.diff(small, axis=0)).mean((1, 2, 3)) ** 0.5
+    change = np.append(0, np.cumsum(steps + 1e-3))
+    return frames[np.unique(change.searchsorted(np.linspace(0, change[-1], TRACKING.most_frames)))]
