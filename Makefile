@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SEED ?= 0
+WORKERS ?= 2
 CORE_TESTS := tests/{demos,engine,media,vector,wrappers} tests/rewards/test_{cleaning,progress,similarity}.py \
-	tests/test_{formats,registry,state}.py tests/cli/test_outputs.py
+	tests/test_{formats,isolation,registry,state}.py tests/cli/test_outputs.py
 SHELL := bash
 SITE := import sysconfig; print(sysconfig.get_path("purelib"))
 # The core's lower bounds as pins. torch stays as it is, since its older builds bring in CUDA.
@@ -24,8 +25,9 @@ demo: .venv/ready
 demo-robot: .venv-robots/ready
 	.venv-robots/bin/python -m benchmarks.teaching.demo --seed $(SEED) --out runs/demo-robot
 
+# Each worker takes whole files, so that a file's fixtures are built once.
 test: .venv/ready
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 
 test-slow: .venv/ready
 	$(BIN)/pytest -m slow

@@ -75,6 +75,8 @@ def test_trainings_that_overlap_in_time_get_a_folder_each(home, monkeypatch):
 def test_a_stopped_training_keeps_an_agent_that_record_runs_with_its_options(number, monkeypatch):
     def learn(agent, steps, on_step):
         original(agent, 8, on_step)
+        if number == signal.SIGINT:
+            raise KeyboardInterrupt  # A shell's background jobs ignore the signal itself.
         os.kill(os.getpid(), number)
 
     original = train.learn
