@@ -1,10 +1,14 @@
 """Gymnasium's private names, and the workarounds that depend on how its wrappers are written."""
 
+# rl_zoo3 replaces `TimeLimit` with a class that takes no type arguments.
+from __future__ import annotations
+
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
+import cloudpickle
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit
@@ -34,6 +38,28 @@ def replace_envs(vector: gym.vector.SyncVectorEnv, envs: Sequence[gym.Env[Any, A
     makers = [iter(envs).__next__] * len(envs)
     settings = vector.copy, vector.observation_mode, vector.autoreset_mode
     gym.vector.SyncVectorEnv.__init__(vector, makers, *settings)
+
+
+@contextlib.contextmanager
+def spaces_by_value(vector: Any) -> Iterator[None]:
+    """Lets a vector env send its workers a space whose class they cannot import.
+
+    Gymnasium sends the envs with cloudpickle, but their spaces with plain pickle.
+    """
+    spaces = vector.single_observation_space, vector.single_action_space
+    vector.single_observation_space, vector.single_action_space = map(_ByValue, spaces)
+    try:
+        yield
+    finally:
+        vector.single_observation_space, vector.single_action_space = spaces
+
+
+class _ByValue:
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cloudpickle.loads, (cloudpickle.dumps(self._value),)
 
 
 class OuterLimit:

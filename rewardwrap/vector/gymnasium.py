@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from rewardwrap import arrays
 from rewardwrap.checks import choice, positive
-from rewardwrap.compat.gymnasium import replace_envs
+from rewardwrap.compat.gymnasium import replace_envs, spaces_by_value
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.payment import Payment
 from rewardwrap.engine.sources import Source, Start, Step
@@ -187,8 +187,14 @@ class _Workers(AsyncVectorEnv):
         # An error that does not pickle never arrives.
         self.error_queue.get = functools.partial(self.error_queue.get, timeout=10)  # type: ignore[method-assign]
 
+    def _check_spaces(self) -> None:
+        with spaces_by_value(self):
+            super()._check_spaces()
+
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        started = self.processes, self.parent_pipes
+        # Gymnasium drops the pipe of a worker that has failed, and that worker ends by itself.
+        pairs = zip(self.processes, self.parent_pipes, strict=True)
+        started = [process for process, pipe in pairs if pipe], [*filter(None, self.parent_pipes)]
         supervisor = self._supervisor or workers.Supervisor(*started, workers.TIMEOUT)
         supervisor.stop(0 if terminate else timeout or workers.GRACE)
 

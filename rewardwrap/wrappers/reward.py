@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rewardwrap import arrays
+from rewardwrap.compat import minari
 from rewardwrap.compat.gymnasium import OuterLimit
 from rewardwrap.compat.sb3 import refuse_lumped_replay
 from rewardwrap.engine import sources
@@ -91,20 +92,23 @@ class LearnedReward(Wrapper):
         super().__init__(self._single.recorder.env, reward=reward, share=share, **payment)
         self.engine.expect_length(step_limit(self.env))
         self._outer_limit: OuterLimit | None = None
+        self._is_in_minari = False
         if training:
             self.refuse_relabelling(NOT_FROM_GOALS)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._outer_limit = OuterLimit.of_caller()
-        started = self._single.reset(seed, options)
+        self._is_in_minari = minari.is_recording_infos()
+        observation, info = self._single.reset(seed, options)
         self.engine.set_up(lambda function: function(self.env))
-        return started
+        return observation, minari.as_paths(info) if self._is_in_minari else info
 
     def step(self, action: Any) -> Step:
         steps, limit = self._single.recorder.steps, self._outer_limit
         if not steps and self.engine.pays_late and not self.engine.is_relabelled:
             refuse_lumped_replay()
-        return self._single.step(action, limit is not None and limit.cuts_after(steps))
+        step = self._single.step(action, limit is not None and limit.cuts_after(steps))
+        return (*step[:4], minari.as_paths(step[4])) if self._is_in_minari else step
 
     def close(self) -> None:
         self.engine.close()

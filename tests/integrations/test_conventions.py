@@ -11,7 +11,6 @@ from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.callbacks import EvalCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
-from words import Words
 
 import rewardwrap as rw
 from rewardwrap.integrations import drq
@@ -53,6 +52,15 @@ def test_sb3s_evaluation_env_needs_no_reward_to_share_normalisation():
 
 
 def test_workers_take_a_space_that_cannot_be_put_in_shared_memory():
+    class Words(gym.spaces.Space):
+        """Workers cannot import it, as they cannot a class of the user's script."""
+
+        def contains(self, value):
+            return isinstance(value, str)
+
+        def __eq__(self, other):
+            return isinstance(other, Words)
+
     def make():
         return gym.wrappers.TransformObservation(Counter(), lambda t: f"step {t[0]:.0f}", Words())
 
