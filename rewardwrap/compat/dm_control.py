@@ -20,6 +20,16 @@ def lift_time_limit(layers: Iterable[Any]) -> None:
             vars(layer).update(dict.fromkeys(limits, math.inf))
 
 
+def replace_model(env: Any, model: Any) -> None:
+    """Gives a suite task another `mujoco.MjModel`, and keeps the length of its control step."""
+    from dm_control.mujoco.wrapper import MjModel
+    from dm_control.rl.control import compute_n_steps
+
+    control_step = env.control_timestep()
+    env.physics._reload_from_model(MjModel(model))
+    env._n_sub_steps = compute_n_steps(control_step, env.physics.timestep())
+
+
 def use_backend(backend: str) -> None:
     """Switches a dm_control that was imported before MUJOCO_GL was set, and so chose GLFW."""
     if (render := sys.modules.get("dm_control._render")) and backend != render.BACKEND:

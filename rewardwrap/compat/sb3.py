@@ -36,6 +36,11 @@ def stats_window(model: Any) -> int:
     return model._stats_window_size
 
 
+def was_normalised(agent: Any) -> bool:
+    """An on-policy agent keeps an unnormalised observation only under `VecNormalize`."""
+    return hasattr(agent, "rollout_buffer") and agent._last_original_obs is not None
+
+
 def update_return_statistics(normaliser: Any, rewards: np.ndarray) -> None:
     normaliser._update_reward(rewards)
 

@@ -9,6 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from rewardwrap.compat.sb3 import was_normalised
 from rewardwrap.extras import require
 from rewardwrap.integrations.agents import SETTINGS
 from rewardwrap.integrations.rollouts import Policy
@@ -63,8 +64,7 @@ def _normalisation(agent: Any, path: Path, env: Env, statistics: Path | None) ->
     if statistics is not None:
         inner = vec_env.DummyVecEnv([lambda: env])
         return vec_env.VecNormalize.load(str(existing(statistics)), inner).normalize_obs
-    # An on-policy agent keeps an unnormalised observation only under VecNormalize.
-    if hasattr(agent, "rollout_buffer") and agent._last_original_obs is not None:
+    if was_normalised(agent):
         raise ValueError(
             f"{path} was trained with VecNormalize, and cannot act without its statistics. Give "
             "the file that VecNormalize.save wrote as --vecnormalize."

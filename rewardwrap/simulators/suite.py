@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from rewardwrap.compat.dm_control import replace_model
 from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.simulators import gl
@@ -59,13 +60,9 @@ def load(domain: str, task: str, xml: PathLike | None = None, **task_kwargs: Any
 def _replace_model(env: Any, xml: Path) -> None:
     """Keeps the task and the length of a control step. The model may include "./common/" files."""
     import mujoco
-    from dm_control.mujoco.wrapper import MjModel
-    from dm_control.rl.control import compute_n_steps
     from dm_control.suite.common import ASSETS
 
     if not xml.is_file():
         raise FileNotFoundError(f"xml must be a MuJoCo model's file, but there is no {str(xml)!r}.")
     missing = {name: data for name, data in ASSETS.items() if not (xml.parent / name).exists()}
-    control_step = env.control_timestep()
-    env.physics._reload_from_model(MjModel(mujoco.MjModel.from_xml_path(str(xml), missing)))
-    env._n_sub_steps = compute_n_steps(control_step, env.physics.timestep())
+    replace_model(env, mujoco.MjModel.from_xml_path(str(xml), missing))

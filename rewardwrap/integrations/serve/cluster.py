@@ -7,8 +7,8 @@ import signal
 import sys
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
+from rewardwrap.compat.ray import start_on_loopback
 from rewardwrap.extras import require
 
 _HANGUP = [] if sys.platform == "win32" else [signal.SIGHUP]
@@ -56,17 +56,7 @@ def _stop(ray: Any, psutil: Any, started: set[Any]) -> None:
 
 def _start(ray: Any) -> None:
     os.environ.setdefault("PYTHONWARNINGS", "ignore::DeprecationWarning")  # Serve's own, of Ray.
-    # Even with no dashboard and no usage statistics, Ray's API server asks the clouds' metadata
-    # addresses where it is. No option turns that off, and Serve does without the server.
-    with mock.patch("ray._private.node.Node.start_api_server"):
-        ray.init(
-            "local",
-            _node_ip_address="127.0.0.1",
-            include_dashboard=False,
-            resources={"TPU": 0},  # Ray would look a TPU up at such an address too.
-            _system_config={"worker_niceness": 0},  # At Ray's 15, trainers starve the replicas.
-            logging_level="warning",
-        )
+    start_on_loopback(ray)
 
 
 def share(total: float, replicas: int) -> float:

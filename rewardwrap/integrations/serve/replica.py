@@ -4,11 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-import ray
 from ray import serve
-from ray._common.network_utils import build_address
-from ray.serve._private import replica
 
+from rewardwrap.compat.ray import keep_to_the_node_address
 from rewardwrap.encoders.remote import Description
 from rewardwrap.integrations.serve.jobs import Job, Outcome, run
 from rewardwrap.integrations.serve.served import Served
@@ -16,13 +14,6 @@ from rewardwrap.integrations.serve.served import Served
 
 def _rows(jobs: list[Job]) -> int:
     return sum(len(job.rows) for job in jobs)
-
-
-def keep_to_the_node_address() -> None:
-    """Serve opens a gRPC port in each replica on every interface, and has no option for it."""
-    add_port = replica.add_port_to_grpc_server
-    address = build_address(ray.util.get_node_ip_address(), 0)
-    replica.add_port_to_grpc_server = lambda server, _: add_port(server, address)
 
 
 class Replica:
