@@ -41,7 +41,7 @@ def test_each_entry_point_completes_and_explains_every_option(function):
     assert [name for name in OPTIONS if f"    {name}: " not in function.__doc__] == []
 
 
-@pytest.mark.parametrize("name", [*rw.rewards.TYPES.values(), "PerFrame", "PerClip"][1:])
+@pytest.mark.parametrize("name", [*rw.rewards.TYPES.values(), "PerFrame", "PerClip"])
 def test_each_reward_completes_every_option(name):
     cls = getattr(rw.rewards, name)
     accepted = parameters_of(cls).values()

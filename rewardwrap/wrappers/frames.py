@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -21,6 +22,7 @@ from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
 
+_view = functools.cache(View)  # Looking one up is faster than making it, on every step.
 _BLACK_FRAMES = 3  # This many in a row are taken for a fault.
 
 
@@ -141,11 +143,11 @@ class Frames(Wrapper):
             return frame[::-1, ::-1].copy() if self.is_upside_down(view) else frame
         camera = self._camera if view.camera is None else view.camera
         look = self._shown_look() if view.sees_context else None
-        shaped = View(view.size, camera, view.crop, look is not None)
+        shaped = _view(view.size, camera, view.crop, look is not None)
         if shaped not in self._shaped:
             # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
             is_staged = bool(look and look.staged)
-            source = View(view.size if self._rig else None, camera, sees_context=is_staged)
+            source = _view(view.size if self._rig else None, camera, False, is_staged)
             if source not in self._drawn:
                 self._drawn[source] = self._draw(source)
             picture = resize(self._drawn[source], view.size, view.crop)
