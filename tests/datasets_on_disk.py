@@ -164,3 +164,15 @@ def slide(length, row=4, shade=60):
     for frame, x in zip(frames, np.linspace(0, 40, length).round().astype(int), strict=True):
         frame[row : row + 8, x : x + 8] = (250, 200, 20)
     return frames
+
+
+def scene(seed, hue=(1, 0.7, 0.4)):
+    tiles = np.random.default_rng(seed).uniform(40, 220, (8, 8, 1)) * hue
+    return tiles.repeat(8, 0).repeat(8, 1).astype(np.uint8)
+
+
+def episode(background, row=10, length=8):
+    frames = np.array([background] * length)
+    for t, frame in enumerate(frames):
+        frame[row : row + 8, 6 * t : 6 * t + 8] = (230, 40, 30)
+    return frames

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 
 from rewardwrap.demos.comparison import Comparison, compare
@@ -23,11 +24,28 @@ class Shot(NamedTuple):
     is_fixed: bool = True
 
 
+class Still(gym.Env[Any, Any]):
+    """Stands in for an env that cannot be reached, such as a row of a batched simulator."""
+
+    def __init__(self, frame: np.ndarray) -> None:
+        self._frame = frame
+
+    def run(self, function: Callable[[Any], Any]) -> Any:
+        return function(self)
+
+    def frame(self, view: View) -> np.ndarray:
+        return self._frame
+
+    def has_fixed_camera(self, view: View) -> bool:
+        return True
+
+
 Cameras = Mapping[str | int, Shot]
 Correction = tuple[str, ...]
 
 _FRAMES, _SIDE = 16, 128  # What is read of each demo.
 _SAMPLE = 12  # If this many demos need the same correction, the others are taken to need it too.
+_BLANK = 1  # Grey levels of standard deviation.
 _BLACK = 16  # The grey level up to which a border is a black bar.
 
 
@@ -58,9 +76,7 @@ def match_shot(
         cameras: Draws what a MuJoCo env's cameras show. It is called only if a demo is in doubt.
     """
     places = [place for place, video in enumerate(videos) if as_clip(video).is_checked]
-    if not places or not np.ptp(
-        shot.frame
-    ):  # A blank frame, as some games begin with, tells nothing.
+    if not places or shot.frame.std() < _BLANK:  # Some games and simulators begin with no picture.
         return list(videos)
     sample = {places[index] for index in spread(len(places), min(_SAMPLE, len(places)))}
     judge = partial(_judge, shot=shot, cameras=cache(cameras), strict=strict)

@@ -148,8 +148,9 @@ class Reward:
 
         Args:
             run: `run(function)` returns `function(env)` for one of the envs. The function must
-                pickle, and must leave the env as it found it. Where no env can be reached, as with
-                videos and batched simulators, this method is not called.
+                pickle, and must leave the env as it found it. This method is not called for videos.
+                On a batched simulator, it is called only if the reward has `demos`, and the env is
+                then a `demos.matching.Still`.
         """
 
     def set_discount(self, gamma: float) -> None:

@@ -1,13 +1,15 @@
 """Collects what the rewards asked for from a whole batch of envs, by slicing its arrays."""
 
 import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rewardwrap import arrays
+from rewardwrap.demos.matching import Still
 from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.sources import Fields, Samples, Start, Step, summarised
 from rewardwrap.media.images import View
 from rewardwrap.vector.frames import BatchFrames
@@ -93,6 +95,15 @@ class BatchCapture:
         self._requested = {}
         success = last.read(_success, np.arange(len(ended))) if self.reads_success else None
         return Step(*summarised(stepped, *flags), arrays.floats(rewards, rewards), samples, success)
+
+    def check_demos(self, rewards: Sequence[Reward]) -> None:
+        """Sets up the rewards that have demos, on a stand-in that shows the first env's frame."""
+        for reward in rewards:
+            if not reward.is_set_up and getattr(reward, "demos", None):
+                view = reward.view._replace(sees_context=False)
+                (frame,) = arrays.to_numpy(self._frames.draw(self._latest, view, np.zeros(1, int)))
+                reward.setup(Still(frame.copy()).run)
+                reward.is_set_up = True
 
     def _firsts(self, names: Collection[str], rows: np.ndarray) -> dict[str, Samples]:
         needs = {name: self._active[name] for name in names if len(rows)}

@@ -154,6 +154,7 @@ class BatchedReward(VectorReward):
 
     def _begin(self, infos: Info) -> None:
         self.engine.begin(self.env.started)
+        self.env.source.check_demos(self.engine.rewards)
 
     def _captured(self, infos: Info, env_rewards: Any) -> tuple[Step, Start | None]:
         return self.env.stepped, self.env.started

@@ -6,6 +6,7 @@ import warnings
 import imageio.v3 as iio
 import numpy as np
 import pytest
+from datasets_on_disk import episode, scene
 
 import rewardwrap as rw
 from rewardwrap.demos import find_demos
@@ -13,19 +14,6 @@ from rewardwrap.demos.matching import Shot, match_env, match_shot
 from rewardwrap.demos.transforms import TRANSFORMS, transform
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import read_frames, write_video
-
-
-def scene(seed, hue=(1, 0.7, 0.4)):
-    tiles = np.random.default_rng(seed).uniform(40, 220, (8, 8, 1)) * hue
-    return tiles.repeat(8, 0).repeat(8, 1).astype(np.uint8)
-
-
-def episode(background, row=10, length=8):
-    frames = np.array([background] * length)
-    for t, frame in enumerate(frames):
-        frame[row : row + 8, 6 * t : 6 * t + 8] = (230, 40, 30)
-    return frames
-
 
 DEMO, FRAME = episode(scene(0)), episode(scene(0), row=45)[3]
 

@@ -5,6 +5,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 import pytest
+from datasets_on_disk import episode, scene
 from dials import Level
 from gymnasium.envs.mujoco import MujocoEnv
 
@@ -34,6 +35,18 @@ class Ball(MujocoEnv):
     def step(self, action):
         self.do_simulation(action, self.frame_skip)
         return self.data.qpos.copy(), 0.0, False, False, {}
+
+
+class Playback(gym.Env):
+    observation_space = gym.spaces.Box(0, 255, (64, 64, 3), np.uint8)
+    action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self.frames = iter(episode(scene(0)))
+        return next(self.frames), {}
+
+    def step(self, action):
+        return next(self.frames), 0.0, False, False, {}
 
 
 @pytest.fixture
@@ -72,6 +85,26 @@ def test_a_flipped_bgr_demo_pays_as_the_right_one_does(make, spec):
     wrong = spec(demo[:, ::-1, :, ::-1]) | model
     with make("upright", reward=wrong) as env, pytest.warns(UserWarning, match="down and BGR"):
         assert paid(env) == expected
+
+
+@pytest.mark.parametrize("library", ["gymnasium", "sb3"])
+def test_demos_are_checked_where_envs_cannot_be_reached(library):
+    demo = episode(scene(0))
+
+    def total(given):
+        options = {"reward": {"type": "progress", "demo": given}, "frames_from": []}
+        if library == "sb3":
+            from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan
+
+            env = rw.wrap(VecCheckNan(DummyVecEnv([Playback] * 2)), **options)
+        else:
+            envs = gym.vector.SyncVectorEnv([Playback] * 2)
+            env = rw.wrap(gym.wrappers.vector.TransformReward(envs, abs), **options)
+        env.reset()
+        return [env.step(np.zeros(2, int))[1].tolist() for _ in range(6)]
+
+    with pytest.warns(UserWarning, match="upside down"):
+        assert total(demo[:, ::-1]) == total(demo)
 
 
 def test_a_pretrained_model_sees_a_rolled_camera_upright_and_the_policy_does_not(make):

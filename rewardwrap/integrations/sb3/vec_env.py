@@ -204,6 +204,7 @@ class BatchedReward(VecReward):
         for row, seed in enumerate(seeds):
             seeded = {} if seed is None else {row: seed}
             self.engine.begin(self._source.reset(now, np.array([row]), seeded, options[row]))
+        self._source.check_demos(self.engine.rewards)
 
     def _captured(self, *step: Any) -> tuple[Step, Start | None]:
         (observations, rewards, dones, infos), count = step, self.num_envs
