@@ -28,8 +28,8 @@ FAULTS = ["flip", "mirror", "rotate_180", "rotate_right", "bgr"]
 
 # The thresholds were chosen on the teaching tasks and on these, whose demos are filmed here.
 TUNED = ["Ant-v5", "HalfCheetah-v5", "Humanoid-v5", "Swimmer-v5", "Taxi-v4", "reacher-easy"]
-TUNED += ["quadruped-walk", "swimmer-swimmer6"]
-HELD_OUT = ["Reacher-v5", "Hopper-v5", "Pusher-v5", "Walker2d-v5", "HumanoidStandup-v5"]
+TUNED += ["quadruped-walk", "swimmer-swimmer6", "Hopper-v5", "HumanoidStandup-v5", "Walker2d-v5"]
+HELD_OUT = ["Reacher-v5", "Pusher-v5", "InvertedDoublePendulum-v5", "acrobot-swingup"]
 HELD_OUT += ["cheetah-run", "manipulator-bring_ball", "fish-swim", "humanoid-stand", "hopper-hop"]
 HELD_OUT += ["pendulum-swingup", "finger-turn_hard", "FrozenLake-v1", "CliffWalking-v1"]
 HELD_OUT += ["ale_py:ALE/Pong-v5", "ale_py:ALE/Breakout-v5"]

@@ -79,7 +79,10 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     # Some games draw their first frame in other colours, so the demo's own first one counts too.
     as_is = max(_shared_hue(demo, frame), _shared_hue(demo[0], frame))
     swapped = _shared_hue(demo[..., ::-1], frame)
-    is_bgr = swapped > max(0.7, as_is + 0.3) and not fits[best].is_doubtful
+    # A blue sky over an orange robot can swap hues too, so red must also lie where blue should.
+    warmth = [_warmth(transform(best, demo.mean(0))), _warmth(frame)]
+    is_opposed = np.vdot(*warmth) < 0
+    is_bgr = swapped > max(0.7, as_is + 0.3) and is_opposed and not fits[best].is_doubtful
     colour = ("bgr",) if is_bgr else ()
     levels, level = np.median(demo, axis=(1, 2, 3)), np.median(frame)
     is_other_light = np.maximum(levels, level) > 2.5 * np.minimum(levels, level) + 30
@@ -176,6 +179,11 @@ def _edges(grey: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def _cells(values: np.ndarray) -> np.ndarray:
     return values.reshape(_SIDE // _CELL, _CELL, -1, _CELL).mean((1, 3))
+
+
+def _warmth(frame: np.ndarray) -> np.ndarray:
+    """Red less blue, blurred so that an object meets itself in another pose."""
+    return gaussian_filter(frame[..., 0].astype(np.float32) - frame[..., 2], 3)
 
 
 def _shared_hue(frames: np.ndarray, others: np.ndarray) -> float:

@@ -16,7 +16,7 @@ from rewardwrap.watch import analysis, recordings
 from rewardwrap.watch.logs import COLUMNS, Table, read_log
 
 _POINTS = 200  # In a curve.
-_WINDOW = (20, 500)  # The least and most episodes in a running mean or correlation.
+_WINDOW = (10, 500)  # The least and most episodes in a running mean or correlation.
 
 
 def report(folder: PathLike, out: PathLike | None = None) -> dict[str, str]:

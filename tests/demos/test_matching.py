@@ -69,6 +69,15 @@ def test_a_checkered_floor_under_a_camera_that_moves_is_not_taken_for_a_mirror_i
     assert match_shot([demo], Shot(np.roll(floor, 8, axis=1), is_fixed=False))[0] is demo
 
 
+def test_a_sky_that_darkens_to_grey_is_not_taken_for_bgr():
+    background = np.full((64, 64, 3), 120, np.uint8)
+    background[:24] = (40, 55, 70)
+    demo = episode(background, row=40)
+    demo[:, 40:48][demo[:, 40:48, :, 0] == 230] = (200, 130, 60)
+    darker = (demo * 0.7).astype(np.uint8)
+    assert match_frame([darker], demo[0])[0] is darker
+
+
 def test_a_symmetric_scene_is_not_guessed_at():
     half = scene(0)[:, :32]
     demo = episode(np.hstack([half, half[:, ::-1]]))

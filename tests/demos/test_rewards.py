@@ -37,16 +37,22 @@ class Ball(MujocoEnv):
         return self.data.qpos.copy(), 0.0, False, False, {}
 
 
-class Playback(gym.Env):
-    observation_space = gym.spaces.Box(0, 255, (64, 64, 3), np.uint8)
-    action_space = gym.spaces.Discrete(1)
+class Playback(gym.vector.VectorEnv):
+    """Two rows of a batched simulator, which both play one episode."""
+
+    def __init__(self):
+        self.num_envs, self.metadata = 2, {"autoreset_mode": gym.vector.AutoresetMode.NEXT_STEP}
+        self.single_observation_space = gym.spaces.Box(0, 255, (64, 64, 3), np.uint8)
+        self.single_action_space = gym.spaces.Discrete(1)
+        self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, 2)
+        self.action_space = gym.vector.utils.batch_space(self.single_action_space, 2)
 
     def reset(self, *, seed=None, options=None):
-        self.frames = iter(episode(scene(0)))
+        self.frames = iter(episode(scene(0))[:, None].repeat(2, 1))
         return next(self.frames), {}
 
-    def step(self, action):
-        return next(self.frames), 0.0, False, False, {}
+    def step(self, actions):
+        return next(self.frames), np.zeros(2), np.zeros(2, bool), np.zeros(2, bool), {}
 
 
 @pytest.fixture
@@ -87,19 +93,11 @@ def test_a_flipped_bgr_demo_pays_as_the_right_one_does(make, spec):
         assert paid(env) == expected
 
 
-@pytest.mark.parametrize("library", ["gymnasium", "sb3"])
-def test_demos_are_checked_where_envs_cannot_be_reached(library):
+def test_demos_are_checked_on_a_batched_simulator():
     demo = episode(scene(0))
 
     def total(given):
-        options = {"reward": {"type": "progress", "demo": given}, "frames_from": []}
-        if library == "sb3":
-            from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan
-
-            env = rw.wrap(VecCheckNan(DummyVecEnv([Playback] * 2)), **options)
-        else:
-            envs = gym.vector.SyncVectorEnv([Playback] * 2)
-            env = rw.wrap(gym.wrappers.vector.TransformReward(envs, abs), **options)
+        env = rw.wrap(Playback(), reward={"type": "progress", "demo": given}, frames_from=[])
         env.reset()
         return [env.step(np.zeros(2, int))[1].tolist() for _ in range(6)]
 

@@ -29,8 +29,8 @@ function recording({ video, step, learned_return: paid, true_return: earned }) {
   const player = html("video", { src: videoAddress(video), controls: "", loop: "", autoplay: "" });
   player.muted = true;
   return html("figure", { class: "card A" }, player, html("figcaption", {},
-    html("b", {}, `Paid ${number(paid, 4)}`), `, true return ${number(earned, 4)} `,
-    hint(`at step ${count(step)}`)));
+    html("b", {}, `Paid ${number(paid, 4)}`), `, true return ${number(earned, 4)}`, html("br", {}),
+    hint(`At step ${count(step)}`)));
 }
 
 const { status, text } = results.verdict;
