@@ -60,11 +60,12 @@ def like(reference: Any, tree: Any) -> Any:
 
 
 def floats(reference: Array, values: Any) -> Array:
-    """`values` as float32 on the device of `reference`, or as float64 if that is in NumPy."""
-    if is_tensor(reference):
-        torch = namespace(reference)
-        return torch.as_tensor(values, dtype=torch.float32, device=reference.device).detach()
-    return np.asarray(values.detach().cpu().double() if is_tensor(values) else values, np.float64)
+    """A copy of `values`: float32 on the device of `reference`, or float64 if that is in NumPy."""
+    if not is_tensor(reference):
+        return np.array(values.detach().cpu().double() if is_tensor(values) else values, np.float64)
+    torch = namespace(reference)
+    tensor = values.detach() if is_tensor(values) else torch.as_tensor(np.array(values, np.float32))
+    return tensor.to(reference.device, torch.float32, copy=True)
 
 
 def zeros(reference: Array, shape: int | tuple[int, ...]) -> Array:

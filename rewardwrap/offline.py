@@ -98,7 +98,8 @@ def replay(
         runs.append(SingleEnv(env, Engine([term], training=False), frames=env))
         runs[-1].reset(None, options)
     earned: list[list[float]] = [[] for _ in rewards]
-    for env.picture, action, is_last in steps:
+    for picture, action, is_last in steps:
+        env.picture = picture
         env.steps += 1
         env.flags = is_last and bool(terminated), is_last and not terminated
         for run, values in zip(runs, earned, strict=True):

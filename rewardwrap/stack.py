@@ -76,7 +76,9 @@ def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
     inner = as_gymnasium(env)
     if inner is env:
         return wrap_env(env, chosen)
-    return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(wrap_env(inner, chosen))
+    return (type(env) if isinstance(env, ToDmEnv) else ToDmEnv)(
+        wrap_env(inner, seeded_like(env, chosen))
+    )
 
 
 def _wrap_batch(env: VectorEnv, options: Options) -> VectorEnv:
@@ -100,6 +102,12 @@ def as_gymnasium(env: Any) -> Env:
         "rw.make. For an env of the old `gym`, whose step returns four values, use Shimmy's "
         "adapter: shimmy.GymV21CompatibilityV0(env=env)."
     )
+
+
+def seeded_like(env: Any, options: Options) -> Options:
+    """The first seed of a `ToDmEnv` also seeds the wrappers that are put around its env."""
+    is_seeded = isinstance(env, ToDmEnv) and options.seed is None
+    return replace(options, seed=env.first_seed) if is_seeded else options
 
 
 def wrap_env(env: Env, options: Options, share: str | None = None) -> Env:

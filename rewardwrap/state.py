@@ -138,7 +138,8 @@ def _restore(
         raise
     for reward in rewards:
         header, schedule = headers[reward.name], reward.schedule
-        schedule.steps, schedule.mode = header["steps"], header["mode"]
+        schedule.steps = schedule.loaded_steps = header["steps"]
+        schedule.mode = header["mode"]
         schedule.frozen = header.get("frozen", schedule.frozen)
 
 

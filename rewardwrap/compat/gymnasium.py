@@ -40,18 +40,19 @@ def replace_envs(vector: gym.vector.SyncVectorEnv, envs: Sequence[gym.Env[Any, A
     gym.vector.SyncVectorEnv.__init__(vector, makers, *settings)
 
 
-@contextlib.contextmanager
-def spaces_by_value(vector: Any) -> Iterator[None]:
-    """Lets a vector env send its workers a space whose class they cannot import.
+class AsyncEnvs(gym.vector.AsyncVectorEnv):
+    """Can send its workers a space whose class they cannot import.
 
     Gymnasium sends the envs with cloudpickle, but their spaces with plain pickle.
     """
-    spaces = vector.single_observation_space, vector.single_action_space
-    vector.single_observation_space, vector.single_action_space = map(_ByValue, spaces)
-    try:
-        yield
-    finally:
-        vector.single_observation_space, vector.single_action_space = spaces
+
+    def _check_spaces(self) -> None:
+        spaces = self.single_observation_space, self.single_action_space
+        self.single_observation_space, self.single_action_space = map(_ByValue, spaces)  # type: ignore[assignment]
+        try:
+            super()._check_spaces()
+        finally:
+            self.single_observation_space, self.single_action_space = spaces
 
 
 class _ByValue:
@@ -62,23 +63,27 @@ class _ByValue:
         return cloudpickle.loads, (cloudpickle.dumps(self._value),)
 
 
-class OuterLimit:
-    """A `TimeLimit` outside one of our wrappers, as `gym.make(id, max_episode_steps=)` adds.
+def calling_wrappers() -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
+    """The wrappers whose calls have led here. A wrapper has no other link to those outside it."""
+    frame: Any = sys._getframe(1)
+    while frame is not None:
+        if isinstance(caller := frame.f_locals.get("self"), gym.Wrapper):
+            yield caller
+        elif not frame.f_globals.get("__name__", "").endswith("passive_env_checker"):
+            return
+        frame = frame.f_back
 
-    Gymnasium gives a wrapper no link to those outside it, so this is found among the callers.
-    """
+
+class OuterLimit:
+    """A `TimeLimit` outside one of our wrappers, as `gym.make(id, max_episode_steps=)` adds."""
 
     def __init__(self, wrapper: TimeLimit[Any, Any]) -> None:
         self._wrapper = wrapper
 
     @classmethod
-    def of_caller(cls) -> Self | None:
-        """The tightest limit among the wrappers whose `reset` has led to this call."""
-        frame: Any = sys._getframe(1)
-        limits = []
-        while frame is not None and isinstance(caller := frame.f_locals.get("self"), gym.Wrapper):
-            limits += [caller] if isinstance(caller, TimeLimit) else []
-            frame = frame.f_back
+    def among(cls, callers: Sequence[Any]) -> Self | None:
+        """The tightest limit among some `calling_wrappers`."""
+        limits = [caller for caller in callers if isinstance(caller, TimeLimit)]
         return cls(min(limits, key=limit_of)) if limits else None
 
     def cuts_after(self, steps: int) -> bool:

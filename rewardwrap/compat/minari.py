@@ -1,21 +1,12 @@
 """Minari's `DataCollector`, which writes each key of `info` as a path in an HDF5 file."""
 
-import sys
+from collections.abc import Sequence
 from typing import Any
 
-import gymnasium as gym
 
-
-def is_recording_infos() -> bool:
-    """Whether a collector that records `info` is among the wrappers whose `reset` led here."""
-    if "minari" not in sys.modules:
-        return False
-    frame: Any = sys._getframe(1)
-    while frame is not None and isinstance(caller := frame.f_locals.get("self"), gym.Wrapper):
-        if vars(caller).get("_record_infos"):
-            return True
-        frame = frame.f_back
-    return False
+def is_recording_infos(wrappers: Sequence[Any]) -> bool:
+    """Whether one of `wrappers` is a collector that records `info`."""
+    return any(vars(wrapper).get("_record_infos") for wrapper in wrappers)
 
 
 def as_paths(info: dict[str, Any]) -> dict[str, Any]:

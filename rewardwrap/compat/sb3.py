@@ -48,7 +48,7 @@ def update_return_statistics(normaliser: Any, rewards: np.ndarray) -> None:
 def refuse_lumped_replay() -> None:
     """Raises if the env is being stepped by an off-policy algorithm, which is found by the call."""
     frame: Any = sys._getframe(1)
-    while frame is not None:
+    while frame is not None and frame.f_code.co_name != "on_step":  # A callback may evaluate.
         if frame.f_code.co_name == "collect_rollouts" and "replay_buffer" in frame.f_locals:
             raise ValueError(
                 "This env pays for several steps at once, so the replay buffer would hold zeros "

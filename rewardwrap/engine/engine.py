@@ -90,9 +90,11 @@ class Engine:
         return self.training and any(term.reach > 1 for term in self.terms)
 
     def expect_length(self, limit: int | None) -> None:
-        """Sets the width of `step_rewards`. It grows only if an episode outlasts the `limit`."""
+        """Sets the width of `step_rewards`. It is the same for most limits, so that envs which
+        were wrapped one by one can be batched. It grows only if an episode outlasts it.
+        """
         self._reach = max(term.reach for term in self.terms)
-        self._width = min(self._reach, limit or _USUAL_LIMIT)
+        self._width = min(self._reach, max(limit or 0, _USUAL_LIMIT))
 
     def set_up(self, run: Run) -> None:
         """Shows one of the envs to each reward that has not seen one yet."""

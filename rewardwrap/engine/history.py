@@ -23,6 +23,7 @@ class History:
         self._num_envs, self._grows, self._wraps = num_envs, length is None, wraps
         self._clocks = np.zeros((length or _FIRST_LENGTH) * num_envs, int)
         self._heads = np.arange(num_envs)  # Where each row's next sample goes, before wrapping.
+        self._stride = np.array(num_envs)  # NumPy would convert a Python number on each step.
         self._fields: Fields = {}
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
@@ -43,11 +44,15 @@ class History:
         for name, values in fields.items():
             at = slots[fields["has_frame"]] if "has_frame" in fields and name == "frames" else slots
             store = self._fields.get(name)
-            if type(store) is type(values) is np.ndarray and store.dtype == values.dtype:
+            if (
+                name == "frames"
+                and type(store) is np.ndarray
+                and store.shape[1:] == values.shape[1:]
+            ):
                 store[at] = values
             else:
                 self._fields[name] = self._written(store, at, values)
-        self._heads[rows] = heads + self._num_envs
+        self._heads[rows] = heads + self._stride
 
     def count_after(self, rows: np.ndarray, clocks: np.ndarray) -> np.ndarray:
         """How many of each row's samples were taken after its entry of `clocks`."""
@@ -67,6 +72,11 @@ class History:
             return {k: self._written(store and store[k], slots, v) for k, v in values.items()}
         if isinstance(values, tuple):
             return tuple(self._written(store and store[i], slots, v) for i, v in enumerate(values))
+        if store is not None and store.shape[1:] != values.shape[1:]:
+            raise ValueError(
+                f"A reward's input changed its shape from {tuple(store.shape[1:])} to "
+                f"{tuple(values.shape[1:])}. If the env's frames vary, give the reward a size=."
+            )
         if store is None:
             store = arrays.zeros(values, (len(self._clocks), *values.shape[1:]))
         elif store.dtype != values.dtype:  # An action may be integers once, and floats later.

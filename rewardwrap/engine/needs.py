@@ -29,6 +29,7 @@ class Needs:
         sensor: A picklable function of the env, which is read after every reset and step.
         info: Keys of each step's info.
         reset_info: Keys of the reset's options, or else of its info or its observation.
+        goal_key: The key of the reset's options that may hold a list, with a goal for each env.
         probe: A picklable test of (the reset's info and options, the step's info). It runs beside
             the env, so that whole infos need not leave a worker.
         probe_ends: Whether passing the probe terminates the episode.
@@ -47,6 +48,7 @@ class Needs:
     sensor: Callable[[Any], Any] | None = None
     info: tuple[str, ...] = ()
     reset_info: tuple[str, ...] = ()
+    goal_key: str | None = None
     probe: Callable[[Info, Info], bool] | None = None
     probe_ends: bool = False
     tensors: bool = False
@@ -75,6 +77,7 @@ class NeedsFields(TypedDict, total=False):
     sensor: Callable[[Any], Any] | None
     info: tuple[str, ...]
     reset_info: tuple[str, ...]
+    goal_key: str | None
     probe: Callable[[Info, Info], bool] | None
     probe_ends: bool
     tensors: bool

@@ -123,6 +123,15 @@ class Reward:
         self.needs = Needs(view, whole("every", every))
 
     @property
+    def weight(self) -> float:
+        """Multiplies its scores. It may be changed during a run."""
+        return self.schedule.weight
+
+    @weight.setter
+    def weight(self, weight: float) -> None:
+        self.schedule.weight = finite("weight", weight)
+
+    @property
     def view(self) -> View:
         """The picture this reward looks at. Read its demos and goals with the same one."""
         return self.needs.view or View()
@@ -136,7 +145,7 @@ class Reward:
 
     @property
     def scores_windows(self) -> bool:
-        """Whether the engine must keep an `Episode` for each env."""
+        """Whether the engine must keep an `Episode` for each env, for it or a reward it holds."""
         return type(self).score_batch is Reward.score_batch
 
     def declare(self, **needs: Unpack[NeedsFields]) -> None:

@@ -21,6 +21,7 @@ class Schedule:
         pay: "score"; "change", which is gamma * score - the score before, starting from the reset
             frame's; or "end", which is the score, once, when the episode ends.
         steps: Agent steps taken so far by the training envs that pay this reward.
+        loaded_steps: Those of them that came with a saved state.
         mode: "scheduled" follows `start_step`; "on" and "off" override it.
         frozen: A frozen reward pays but does not learn.
         job: The latest model call that was sent to a background thread.
@@ -33,9 +34,14 @@ class Schedule:
     pay: Pay = "score"
     gamma: float = 1.0
     steps: int = 0
+    loaded_steps: int = 0
     mode: Literal["scheduled", "on", "off"] = "scheduled"
     frozen: bool = False
     job: concurrent.futures.Future[Any] | None = None
+
+    @property
+    def has_trained(self) -> bool:
+        return self.steps > self.loaded_steps
 
     def wait(self) -> None:
         """Returns once no background thread is using the reward."""

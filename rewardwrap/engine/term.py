@@ -101,10 +101,8 @@ class Term:
             self._request(rows, clock - self._episodes.began[at], fields)
             self.requested &= ~step.ended
         if not self._inputs.is_needed:
-            now, fields = (
-                clock - self._episodes.began[at],
-                fields if self._borrows else owned(fields, needs),
-            )
+            now = clock - self._episodes.began[at]
+            fields = fields if self._borrows else owned(fields, needs)
             flags = step.terminated[at], step.truncated[at]
             batch = Batch(rows, self._ones[: len(rows)], flags[0], flags[1], now, **fields)
         else:
@@ -222,10 +220,11 @@ class Term:
         self, rows: np.ndarray, ended: np.ndarray, table: Array, credits: list[Credit]
     ) -> None:
         """Pays the due `rows` for all but their newest `lag` windows. An ending pays for all."""
-        limits = np.full(len(ended), -NEVER)
+        is_due, limits = np.zeros(len(ended), bool), np.zeros(len(ended), int)
+        is_due[rows] = True
         limits[rows] = self._episodes.steps[rows] - self._lag * self.needs.every * ~ended[rows]
         for call in self._pending:
-            payable = limits[call.rows] >= (-NEVER + 1 if call.is_credited else call.steps)
+            payable = is_due[call.rows] if call.is_credited else limits[call.rows] >= call.steps
             if np.count_nonzero(envs := payable & call.unpaid):
                 scores = call.scores() if envs.all() else call.scores().of(envs)
                 call.unpaid &= ~envs

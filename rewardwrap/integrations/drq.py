@@ -14,7 +14,7 @@ from rewardwrap.media.files import PathLike
 from rewardwrap.options import Options
 from rewardwrap.simulators import gl, suite
 from rewardwrap.simulators.adapters import FromDmEnv, ToDmEnv
-from rewardwrap.stack import as_gymnasium, wrap_env
+from rewardwrap.stack import as_gymnasium, seeded_like, wrap_env
 from rewardwrap.state import engines, terms
 from rewardwrap.wrappers.actions import ActionDtype
 from rewardwrap.wrappers.base import Env, Info
@@ -150,7 +150,7 @@ def wrap(
         inner = FromDmEnv(inner.env, flatten=True)  # The replay buffer stores single arrays.
     if not chosen.action_scale and isinstance(inner.action_space, gym.spaces.Box):
         inner = ActionDtype(inner)
-    wrapped = wrap_env(inner, chosen)
+    wrapped = wrap_env(inner, seeded_like(env, chosen))
     if discount is not None and engines(wrapped):
         for reward in terms(wrapped):
             reward.set_discount(discount)

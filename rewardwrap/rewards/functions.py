@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack, get_args
 
-from rewardwrap.arrays import map_arrays
+from rewardwrap.arrays import like, map_arrays
 from rewardwrap.checks import choice, flag, whole
 from rewardwrap.engine.reward import Batch, ClipOptions, Reward, RewardOptions
 
@@ -46,7 +46,7 @@ class _Function(Reward):
         if self.needs.tensors:
             import torch
 
-            inputs = map_arrays(torch.as_tensor, inputs)
+            inputs = map_arrays(torch.as_tensor, like(inputs, inputs))
         return self.fn(*inputs)
 
 

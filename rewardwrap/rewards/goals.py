@@ -60,7 +60,7 @@ class Goals(Generic[Goal]):
         self.by_name = {str(name): read(goal) for name, goal in (self._videos or named).items()}
         self._embedded: dict[int | str, Any] = {}
         if goal_key is not None:
-            reward.declare(reset_info=(goal_key,))
+            reward.declare(reset_info=(goal_key,), goal_key=goal_key)
 
     @property
     def videos(self) -> list[Video]:

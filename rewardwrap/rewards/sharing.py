@@ -9,6 +9,7 @@ from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.settings import describe
 from rewardwrap.engine.term import Term
 from rewardwrap.media.files import PathLike
+from rewardwrap.media.recordings import Recording
 from rewardwrap.rewards import RewardLike, build
 from rewardwrap.watch import Watcher
 
@@ -29,7 +30,7 @@ def open_engine(
         watch: A folder in which to log each episode.
         payment: The keywords of `Engine`.
     """
-    key = (share or "", json.dumps(describe(reward, identify=id)) if share else "")
+    key = (share or "", json.dumps(describe(reward, _identity)) if share else "")
     rewards = (share and _shared(key, payment["training"])) or build(reward)
     engine = Engine([Term(each) for each in rewards], num_envs, **payment)
     if watch is not None:
@@ -43,4 +44,11 @@ def _shared(key: tuple[str, str], training: bool) -> list[Reward]:
     """A training env that is made once the id's rewards have been trained on starts a new run."""
     engines = [engine for engine, its_key in _ENGINES.items() if its_key == key and engine.is_open]
     rewards = engines[-1].rewards if engines else []
-    return [] if training and any(reward.schedule.steps for reward in rewards) else rewards
+    return [] if training and any(reward.schedule.has_trained for reward in rewards) else rewards
+
+
+def _identity(value: Any) -> Any:
+    """`gym.make` copies an id's arguments, so only a reward object can be known by its address."""
+    if isinstance(value, Recording):
+        return describe(vars(value))
+    return id(value) if isinstance(value, Reward) else repr(value)

@@ -60,7 +60,9 @@ class Success(Reward):
             raise TypeError(f"predicate must be a function of two infos, got {predicate!r}.")
         self._once = choice("pay", pay, ("once", "while_true")) == "once"
         probe = _AtLeast(test, finite("threshold", threshold), key)
-        self.declare(view=None, probe=probe, probe_ends=flag("terminate", terminate))
+        self.declare(
+            view=None, probe=probe, probe_ends=flag("terminate", terminate), goal_key=goal_key
+        )
 
     def score_batch(self, batch: Batch, learn: bool) -> np.ndarray:
         has_passed = batch.extras["passed"] = batch.passed > 0

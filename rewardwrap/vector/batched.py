@@ -76,7 +76,6 @@ class BatchedEnv(VectorWrapper):
         self._reset_cancels = not isinstance(base, AsyncVectorEnv) or base.shared_memory
         self.started: Start | None = None
         self.stepped: Step | None = None
-        self._has_begun = False
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         rows = simulators.rows_to_reset(self.env, options)
@@ -87,11 +86,10 @@ class BatchedEnv(VectorWrapper):
             self._resets_next[rows] = False
         now = Snapshot(self.num_envs, observations, infos, self.env.render)
         self._begin(now, rows, _seeds(seed, rows, self.num_envs), simulators.without_rows(options))
-        self._has_begun = True
         return self._observed(observations), self._with_conditions(now, infos)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
-        if not self._has_begun:
+        if not (self.source.running | self._resets_next).all():
             raise reset_needed()
         is_kept = self.source.reads_actions or self._conditions
         chosen = arrays.map_arrays(_kept_action, actions) if is_kept else None
@@ -164,7 +162,7 @@ class BatchedEnv(VectorWrapper):
         return Snapshot(self.num_envs, now.observations, infos, final=final, ended=ended)
 
     def _observed(self, own: Any) -> Any:
-        observations = self._observations.latest if self._observations else own
+        observations = self._observations.output() if self._observations else own
         return self._conditions.observed(observations) if self._conditions else observations
 
     def _finals(self, last: Snapshot, given: Any, ended: np.ndarray) -> Any:
@@ -196,7 +194,7 @@ def _unless_overwritten(final: Any, latest: Any, seen: Any) -> Any:
 
 
 def _is_list(finals: Any) -> bool:
-    return isinstance(finals, np.ndarray) and finals.dtype == object
+    return isinstance(finals, list) or (isinstance(finals, np.ndarray) and finals.dtype == object)
 
 
 def _seeds(seed: Any, rows: np.ndarray, num_envs: int) -> dict[int, int]:

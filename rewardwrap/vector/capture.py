@@ -9,13 +9,14 @@ import numpy as np
 from rewardwrap import arrays
 from rewardwrap.demos.matching import Still
 from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.resets import ResetOptions
 from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.sources import Fields, Samples, Start, Step, summarised
 from rewardwrap.media.images import View
 from rewardwrap.vector.frames import BatchFrames
 from rewardwrap.vector.snapshots import Snapshot
 from rewardwrap.wrappers.base import Info
-from rewardwrap.wrappers.capture import SUCCESS_KEYS, is_for_each_env, missing_entry
+from rewardwrap.wrappers.capture import SUCCESS_KEYS, missing_entry
 
 Column = tuple[np.ndarray, np.ndarray]
 
@@ -47,8 +48,8 @@ class BatchCapture:
         probes = [each.probe for each in needs.values() if each.probe]
         self._keeps_start_infos = any(getattr(probe, "key", None) is None for probe in probes)
         self._start_infos = np.empty(num_envs, object)
-        self._options: Info = {}
-        self._steps, self._running = np.zeros(num_envs, int), np.zeros(num_envs, bool)
+        self._options = ResetOptions(needs.values(), num_envs)
+        self._steps, self.running = np.zeros(num_envs, int), np.zeros(num_envs, bool)
         self._active: dict[str, Needs] = {}
         self._requested: dict[str, np.ndarray] = {}
         self._latest: Any = None
@@ -56,7 +57,7 @@ class BatchCapture:
         self.reads_success = False
 
     def configure(self, needs: dict[str, Needs], joining: Collection[str]) -> Start:
-        self._active, rows = needs, np.flatnonzero(self._running)
+        self._active, rows = needs, np.flatnonzero(self.running)
         return Start(rows, self._firsts([name for name in needs if name in joining], rows))
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
@@ -65,10 +66,10 @@ class BatchCapture:
     def reset(
         self, now: Snapshot, rows: np.ndarray, seeds: dict[int, int], options: Info | None
     ) -> Start:
-        self._steps[rows], self._running[rows], self._latest = 0, True, now
-        if self._keeps_start_infos:  # An autoreset has no options, so the last ones still hold.
-            self._options = options or self._options
-            infos = [{**self._options, **info, **(options or {})} for info in now.infos_of(rows)]
+        self._steps[rows], self.running[rows], self._latest = 0, True, now
+        if self._keeps_start_infos:
+            pairs = zip(rows.tolist(), now.infos_of(rows), strict=True)
+            infos = [self._options.with_info(row, info, options) for row, info in pairs]
             self._start_infos[rows] = arrays.objects(copy.deepcopy(infos))
         found = {key: self._reset_entry(key, now, rows, options or {}) for key in self._keys}
         return Start(rows, self._firsts(self._active, rows), found, seeds)
@@ -79,7 +80,7 @@ class BatchCapture:
         """Captures a step whose end flags are (2, N), from before any reset that it included."""
         self._steps += stepped
         ended, samples = flags[0] | flags[1], {}
-        self._running &= ~ended
+        self.running &= ~ended
         self._latest = last
         for name, needs in self._active.items():
             is_sampled = needs.frames is None or needs.is_sampled(self._steps) | ended
@@ -108,7 +109,7 @@ class BatchCapture:
     def _firsts(self, names: Collection[str], rows: np.ndarray) -> dict[str, Samples]:
         needs = {name: self._active[name] for name in names if len(rows)}
         return {
-            name: (rows, self._fields(each, each.first_view, rows, np.ones_like(self._running)))
+            name: (rows, self._fields(each, each.first_view, rows, np.ones_like(self.running)))
             for name, each in needs.items()
         }
 
@@ -142,7 +143,7 @@ class BatchCapture:
         return np.fromiter(map(probe, self._start_infos[rows], infos), bool, len(rows))
 
     def _reset_entry(self, key: str, now: Snapshot, rows: np.ndarray, options: Info) -> Column:
-        if key in options and not is_for_each_env(options[key], now.num_envs):
+        if key in options and not self._options.is_split(key, options[key]):
             return rows, arrays.objects([copy.deepcopy(options[key])] * len(rows))
         if key in options:
             given = options[key]

@@ -6,11 +6,11 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rewardwrap import arrays
 from rewardwrap.checks import choice, positive
-from rewardwrap.compat.gymnasium import replace_envs, spaces_by_value
+from rewardwrap.compat.gymnasium import AsyncEnvs, replace_envs
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.payment import Payment
 from rewardwrap.engine.sources import Source, Start, Step
@@ -68,10 +68,10 @@ class Gymnasium(VectorLibrary):
     def wrap_batch(self, env: VectorEnv, options: Options, engine: Engine | None) -> VectorEnv:
         if engine is None:
             return BatchedEnv(env, options, {}, self.remedy) if options.per_env else env
-        return BatchedReward(BatchedEnv(env, options, engine.needs, self.remedy), engine)
+        return BatchedVectorReward(BatchedEnv(env, options, engine.needs, self.remedy), engine)
 
     def add_reward(self, env: VectorEnv, engine: Engine | None) -> VectorEnv:
-        return env if engine is None else GatheredReward(env, engine)
+        return env if engine is None else GatheredVectorReward(env, engine)
 
     def add_flow_and_seed(self, env: VectorEnv, flow: Flow | None, seed: int | None) -> VectorEnv:
         env = env if flow is None else VectorFlowPrior(env, flow)
@@ -91,7 +91,8 @@ class VectorReward(VectorWrapper):
         observations, infos = self.env.reset(seed=seed, options=options and dict(options))
         self._begin(infos)
         nobody = np.zeros(self.num_envs, bool)
-        return observations, {**infos, **_infos(self.engine.nothing_paid(), nobody)}
+        blank = arrays.like(observations, _infos(self.engine.nothing_paid(), nobody))
+        return observations, {**infos, **blank}
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         self.engine.prepare(self._source)
@@ -125,7 +126,7 @@ class VectorReward(VectorWrapper):
         raise NotImplementedError
 
 
-class GatheredReward(VectorReward):
+class GatheredVectorReward(VectorReward):
     """For envs that each put their capture in their info."""
 
     def __init__(self, env: VectorEnv, engine: Engine) -> None:
@@ -143,7 +144,7 @@ class GatheredReward(VectorReward):
         return gather_step(captures, env_rewards), gather_start(captures) if has_reset else None
 
 
-class BatchedReward(VectorReward):
+class BatchedVectorReward(VectorReward):
     """For envs that are captured as one batch."""
 
     env: Any
@@ -170,7 +171,7 @@ class _FirstSeeds(VectorWrapper):
         return self.env.reset(seed=seed, options=options)
 
 
-class _Workers(AsyncVectorEnv):
+class _Workers(AsyncEnvs):
     def __init__(
         self, makers: Sequence[Callable[[], Env]], autoreset_mode: AutoresetMode, timeout: float
     ) -> None:
@@ -187,10 +188,6 @@ class _Workers(AsyncVectorEnv):
         self.parent_pipes = list(self._supervisor.pipes)
         # An error that does not pickle never arrives.
         self.error_queue.get = functools.partial(self.error_queue.get, timeout=10)  # type: ignore[method-assign]
-
-    def _check_spaces(self) -> None:
-        with spaces_by_value(self):
-            super()._check_spaces()
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
         # Gymnasium drops the pipe of a worker that has failed, and that worker ends by itself.

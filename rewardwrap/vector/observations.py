@@ -28,7 +28,7 @@ class BatchObservations:
 
     Attributes:
         space: Of one env's observations after the options.
-        latest: For all envs. An array that has been put here is never written to again.
+        latest: For all envs.
     """
 
     def __init__(self, space: Any, options: Options, frames: Any) -> None:
@@ -63,6 +63,10 @@ class BatchObservations:
         else:
             self.latest = arrays.copy(self.latest)
             arrays.map_arrays(lambda all, some: arrays.put(all, rows, some), self.latest, new)
+
+    def output(self) -> Any:
+        """`latest` for the agent, which may change it in place. A stack is also our history."""
+        return arrays.copy(self.latest) if self._stack > 1 else self.latest
 
 
 def _pushed(stack: Any, layers: Any) -> Any:

@@ -80,14 +80,19 @@ class Snapshot:
     def _column(self, value: Any) -> Any:
         if getattr(value, "ndim", 0):
             return value
-        return arrays.objects(value if isinstance(value, list) else [value] * self.num_envs)
+        return arrays.objects(
+            value if isinstance(value, list) else [arrays.to_numpy(value)] * self.num_envs
+        )
 
 
 def whole_batch(finals: Sequence[Any]) -> Any:
     """Final observations as one batch, from a list that has None for the envs that go on."""
     some = next(final for final in finals if final is not None)
-    rows = [arrays.batch_of_one(some if final is None else final) for final in finals]
-    return arrays.concatenate(rows)
+    return arrays.map_arrays(_stacked, *(some if final is None else final for final in finals))
+
+
+def _stacked(*rows: Any) -> Any:
+    return arrays.objects(rows) if isinstance(rows[0], str) else arrays.stack(rows)
 
 
 def _unbatched(infos: Mapping[str, Any], row: int) -> Info:

@@ -64,7 +64,8 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         if getattr(sys.modules["rewardwrap"], own.name, None) is type(self):
             own = replace(own, entry_point=f"rewardwrap:{own.name}")
         wrappers, limit = (*inner, own), step_limit(self) or spec.max_episode_steps
-        kwargs = to_json_types(spec.kwargs)
+        is_ours = str(spec.entry_point).startswith("rewardwrap.")  # Hydra may have given options.
+        kwargs = to_json_types(spec.kwargs) if is_ours else spec.kwargs
         return replace(spec, kwargs=kwargs, additional_wrappers=wrappers, max_episode_steps=limit)
 
     def limit_outside(self, inner: int | None) -> int | None:

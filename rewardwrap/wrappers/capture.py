@@ -10,6 +10,7 @@ import numpy as np
 from rewardwrap import arrays
 from rewardwrap.compat.gymnasium import log_ending
 from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.resets import ResetOptions
 from rewardwrap.engine.sources import Fields, Samples
 from rewardwrap.media.images import View
 from rewardwrap.simulators.adapters import layers, reset_needed
@@ -71,13 +72,13 @@ class StepRecorder:
         self._reserve(views)
         changers = [layer for layer in layers(env) if getattr(layer, "changes_observation", False)]
         self._innermost_changer = changers[-1] if changers else None
-        self._row, self._num_envs = row, num_envs
+        self._row = row
         self._keys = [key for each in needs.values() for key in each.reset_info]
         self._has_probe = any(each.probe for each in needs.values())
         self._active: dict[str, Needs] = {}
         self._keeps_action = False
         self._requested: Collection[str] = ()
-        self._options: Info = {}
+        self._options = ResetOptions(needs.values(), num_envs)
         self._start_info: Info = {}
         self._observation: Any = None
         self.steps, self.running = 0, False
@@ -94,9 +95,8 @@ class StepRecorder:
     def reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info, StepCapture]:
         self._observation, info = self.env.reset(seed=seed, options=options)
         self.steps, self.running, self._requested = 0, True, ()
-        if self._has_probe:  # An autoreset has no options, so the last that were given still hold.
-            self._options = options or self._options
-            self._start_info = copy.deepcopy({**self._options, **info, **(options or {})})
+        if self._has_probe:
+            self._start_info = copy.deepcopy(self._options.with_info(self._row, info, options))
         samples = {name: self._first(needs) for name, needs in self._active.items()}
         capture = StepCapture(True, samples, reset_info=self._reset_info(info, options), seed=seed)
         return self._observation, info, capture
@@ -167,13 +167,10 @@ class StepRecorder:
         return self._observation if changer is None else changer.inner_observation
 
     def _reset_info(self, info: Info, options: Info | None) -> Info:
-        found, observation = {}, self._own_observation()
-        for key in self._keys:
-            if options and key in options:
-                is_split = is_for_each_env(options[key], self._num_envs)
-                found[key] = options[key][self._row] if is_split else options[key]
-            elif key in info or (isinstance(observation, Mapping) and key in observation):
-                found[key] = info[key] if key in info else observation[key]
+        found: Info = {}
+        for source in (self._own_observation(), info, self._options.of(self._row, options)):
+            if isinstance(source, Mapping):
+                found |= {key: source[key] for key in self._keys if key in source}
         return copy.deepcopy(found)
 
 
@@ -209,14 +206,6 @@ class CaptureToInfo(Wrapper):
         observation, reward, info, capture = self._recorder.step(action)
         info = {**info, CAPTURE: capture}
         return observation, reward, capture.terminated, capture.truncated, info
-
-
-def is_for_each_env(value: Any, num_envs: int) -> bool:
-    """Whether a reset option of a vector env is a list of goals, and not one name or one image."""
-    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) in (1, 4)
-    if num_envs and is_list and len(value) != num_envs:
-        raise ValueError(f"A list of goals needs one for each of {num_envs} envs, got {value!r}.")
-    return bool(num_envs) and is_list
 
 
 def missing_entry(name: str, key: str, info: Collection[str]) -> KeyError:

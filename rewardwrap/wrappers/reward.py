@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardwrap import arrays
 from rewardwrap.compat import minari
-from rewardwrap.compat.gymnasium import OuterLimit
+from rewardwrap.compat.gymnasium import OuterLimit, calling_wrappers
 from rewardwrap.compat.sb3 import refuse_lumped_replay
 from rewardwrap.engine import sources
 from rewardwrap.engine.engine import Engine
@@ -97,8 +97,9 @@ class LearnedReward(Wrapper):
             self.refuse_relabelling(NOT_FROM_GOALS)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._outer_limit = OuterLimit.of_caller()
-        self._is_in_minari = minari.is_recording_infos()
+        callers = list(calling_wrappers())
+        self._outer_limit = OuterLimit.among(callers)
+        self._is_in_minari = minari.is_recording_infos(callers)
         observation, info = self._single.reset(seed, options)
         self.engine.set_up(lambda function: function(self.env))
         return observation, minari.as_paths(info) if self._is_in_minari else info

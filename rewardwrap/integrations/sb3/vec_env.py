@@ -80,12 +80,12 @@ class StableBaselines3(VectorLibrary):
             space = env.observation_space
             frames = BatchFrames(count, space, None, self.remedy, options.frames_from)
         source = BatchCapture(engine.needs, count, frames, self.remedy)
-        return _layer(BatchedReward, env)(env, engine, source)
+        return _layer(BatchedVecReward, env)(env, engine, source)
 
     def add_reward(self, env: VecEnv, engine: Engine | None) -> VecEnv:
         if engine is None:
             return _layer(VecSuccess, env)(env)
-        return _layer(GatheredReward, env)(env, engine)
+        return _layer(GatheredVecReward, env)(env, engine)
 
     def add_flow_and_seed(self, env: VecEnv, flow: Flow | None, seed: int | None) -> VecEnv:
         if seed is not None:
@@ -118,20 +118,20 @@ class VecReward(VecSuccess):
     def __init__(self, venv: VecEnv, engine: Engine, source: Source) -> None:
         super().__init__(venv)
         self.engine, self._source = engine, source
-        self._is_first_step = True
+        self._is_checked = False
 
     def reset(self) -> Any:
         self.engine.prepare(self._source)
         seeds, options = sb3.pending_resets(self.unwrapped)
-        observations, self._is_first_step = self.venv.reset(), True
+        observations, self._is_checked = self.venv.reset(), False
         self._begin(observations, seeds, options)
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
-        if self._is_first_step and self.engine.pays_late and not self.engine.is_relabelled:
+        if not (self._is_checked or self.engine.is_relabelled) and self.engine.pays_late:
             sb3.refuse_lumped_replay()
         self.engine.prepare(self._source)
-        self._actions, self._is_first_step = arrays.copy(actions), False
+        self._actions, self._is_checked = arrays.copy(actions), not self.engine.is_relabelled
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
@@ -169,7 +169,7 @@ class VecReward(VecSuccess):
         raise NotImplementedError
 
 
-class GatheredReward(VecReward):
+class GatheredVecReward(VecReward):
     """For envs that each put their capture in their info."""
 
     def __init__(self, venv: VecEnv, engine: Engine) -> None:
@@ -193,7 +193,7 @@ class GatheredReward(VecReward):
         )
 
 
-class BatchedReward(VecReward):
+class BatchedVecReward(VecReward):
     """For workers that were started without our wrappers."""
 
     _source: BatchCapture
