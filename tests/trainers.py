@@ -103,7 +103,7 @@ def test_torchrl_rolls_out_rewards_and_info(kind, reader):
         env.set_info_dict_reader(
             default_info_dict_reader(keys, Composite(spec, shape=env.batch_size))
         )
-    elif reader == "automatic" and kind != "GymEnv of 2":  # That one comes with a reader.
+    elif reader == "automatic" and not env.info_dict_reader:  # In same-step mode, it has one.
         env = env.auto_register_info_dict()
     check_env_specs(env)
     after = env.rollout(12, break_when_any_done=False)["next"]
