@@ -8,6 +8,7 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE
 from stable_baselines3 import SAC, HerReplayBuffer
 
 import rewardwrap as rw
+from benchmarks.teaching import arms
 from rewardwrap.integrations.sb3 import RewardCallback, make_vec_env
 from rewardwrap.rewards import PerFrame
 
@@ -84,3 +85,28 @@ def test_success_is_logged_and_her_refuses_a_learned_reward():
     env = make_vec_env(FETCH["id"], **options)
     with pytest.raises(NotImplementedError, match="compute_reward cannot"):
         SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, **settings).learn(9)
+
+
+def test_one_video_teaches_progress_where_the_puck_goes(tmp_path):
+    """The expert outearns its own actions at another placement, and a mime beside the puck."""
+    arms.film("push", tmp_path, count=1)
+    with arms.make("push", "evaluation", 1, camera=arms.CAMERA, reward=tmp_path) as env:
+
+        def play(seed, act):
+            state, actions = env.reset(seed=seed)[0], []
+            for step in range(100):
+                actions.append(act(step, state))
+                state, paid, *_ = env.step(actions[-1])
+            return paid, actions
+
+        def expert(shift):
+            moved = np.zeros(39)
+            moved[0] = shift  # The expert believes that its hand is this far to one side.
+            return lambda step, state: arms.expert("push")(state + moved)
+
+        for seed in range(3):
+            paid, actions = play(seed, expert(0))
+            assert paid > 0.8
+            assert play(seed + 3, lambda step, state: actions[step])[0] < paid - 0.1  # noqa: B023
+            assert play(seed, expert(0.08))[0] < 0.6
+        assert rw.terms(env)[0].route == "poses"

@@ -23,7 +23,8 @@ DEMOS = Path("runs") / "manipulation-demos"
 GROUPS = {
     "first five": ("reach", "button-press", "window-open", "door-open", "drawer-open"),
     "harder three": ("lever-pull", "push", "basketball"),
-    "held out": (),
+    # random.Random(0).sample of the other 42 tasks' sorted names, drawn once the defaults were set.
+    "held out": ("peg-unplug-side", "pick-place", "box-close"),
 }
 REWARDS = {"own": 0, "ten-videos": 10, "five-videos": 5, "one-video": 1}
 BINS = 10
@@ -49,7 +50,9 @@ class Successes(gym.Wrapper):
 def runs() -> Iterator[tuple[str, str, int]]:
     for reward in REWARDS:
         for task in sum(GROUPS.values(), ()):
-            yield from ((task, reward, seed) for seed in range(2))
+            is_main = REWARDS[reward] in (0, 10)
+            seeds = int(is_main) if task in GROUPS["held out"] else 1 + is_main
+            yield from ((task, reward, seed) for seed in range(seeds))
 
 
 def result_path(task: str, reward: str, seed: int) -> Path:
@@ -72,12 +75,13 @@ def rewarded(task: str, reward: str) -> gym.Env:
 
 
 def run(task: str, reward: str, seed: int) -> dict:
+    steps = arms.STEPS * (2 if task in GROUPS["held out"] else 1)
     with Successes(arms.for_agent(arms.with_quick_resets(rewarded(task, reward)))) as env:
         agent = SAC(env, seed, **arms.TRAINER)
-        agent.learn(arms.STEPS)
+        agent.learn(steps)
     success = arms.success_rate(task, lambda seen: agent.predict(seen, deterministic=True)[0])
     curve = [round(float(part.mean()), 2) for part in np.array_split(env.by_episode[:-1], BINS)]
-    result = {"steps": arms.STEPS, "success": success, "curve": curve}
+    result = {"steps": steps, "success": success, "curve": curve}
     if reward != "own":
         result["route"] = progress(task, REWARDS[reward]).route
     RESULTS.mkdir(exist_ok=True)

@@ -1,8 +1,10 @@
 """Draws a replica, and tells how each pixel would change with its configuration."""
 
 import gc
+import importlib
+import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,13 +36,15 @@ class Studio:
         import mujoco
 
         gl.refuse_fork()
-        gc.collect()  # A dead renderer that is collected later would delete this one's textures.
         self.replica, self.cameras, self.size = replica, list(cameras), size
         model = replica.model
         model.vis.global_.offheight, model.vis.global_.offwidth = size
         for key, limit in quality_settings("draft", max(size)).items():
             setattr(model.vis.quality, key, min(getattr(model.vis.quality, key), limit))
-        self._gl = mujoco.GLContext(size[1], size[0])
+        self._gl = _context_class()(size[1], size[0])
+        self._gl.make_current()
+        # A dead renderer deletes the textures of whichever context is current when it is collected.
+        gc.collect()
         self._gl.make_current()
         self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
@@ -138,3 +142,11 @@ class Studio:
         mujoco.mjr_render(area, scene, self._context)
         mujoco.mjr_readPixels(colours, depth, area, self._context)
         return colours[::-1]
+
+
+def _context_class() -> Any:
+    """`mujoco.GLContext` is settled on import, which may have been before MUJOCO_GL was chosen."""
+    gl.choose_backend()
+    backend = os.environ.get("MUJOCO_GL", "").lower()
+    is_headless = backend in ("egl", "osmesa")
+    return importlib.import_module(f"mujoco.{backend}" if is_headless else "mujoco").GLContext

@@ -84,6 +84,7 @@ class Tracking:
     resets: int = 40  # They show what is placed at random, and over what range.
     draws: int = 250  # Made-up placements. With this many, one overlaps even a small marker.
     slack: float = 0.1  # The part of its seen range by which a placement may lie outside it.
+    joint_slack: float = 0.05  # The most past a robot's limit, or a link folds out of sight.
 
     coarse_cell: int = 8  # In pixels. A part is found from about this far away.
     fine_cell: int = 2  # Finer cells would see compression and the lack of anti-aliasing.
@@ -114,14 +115,15 @@ class Stages:
     moved: float = 0.04  # An object that moves less than this part of the hand's reach is scenery.
     onset: float = 0.1  # The part of its way at which an object counts as under way.
     object_detour: float = 1.5  # The cost of distance from a path. More would copy every swerve.
-    hand_detour: float = 5.0  # Higher, or the hand goes straight to the wrong side of a handle.
-    opening: float = 1.0  # The cost of the distance that the fingers have yet to open or close.
+    hand_detour: float = 3.0  # Higher, or the hand goes straight to the wrong side of a handle.
+    opening: float = 0.5  # The cost of the distance that the fingers have yet to open or close.
     object_slope: float = 0.8  # The share of an object's value that rises evenly along its path.
     hand_slope: float = 0.5  # Lower, since a grip has to be exact.
-    sharpness: float = 0.15  # The length over which the rest of the value rises at the end.
-    hand_share: float = 0.35  # Much more, and keeping a perfect grip beats moving the object.
+    sharpness: float = 0.1  # The length over which the rest of the value rises at the end.
+    hand_share: float = 0.45  # Much more, and keeping a perfect grip beats moving the object.
     arrived: float = 0.5  # A termination is a success if each path has less than this left.
     stray: float = 3.0  # A demo that ends this many times further off than most is left out.
+    shortest: float = 0.5  # Of the demos' own. A mean of paths from all sides is stretched to it.
     close: float = 0.15  # One that ends this near to the others is always kept.
     most_scatter: float = 0.5  # Demos that end further apart than this show no common goal.
 

@@ -10,7 +10,13 @@ from tqdm import tqdm
 
 from rewardwrap.checks import Size
 from rewardwrap.rewards.progress.config import TRACKING
-from rewardwrap.rewards.progress.poses.placement import guess_starts, landmarks, settle_markers
+from rewardwrap.rewards.progress.poses.placement import (
+    background_of,
+    guess_starts,
+    landmarks,
+    relit,
+    settle_markers,
+)
 from rewardwrap.rewards.progress.poses.scene import Scene
 from rewardwrap.rewards.progress.poses.stages import ORIGIN, Parts, Thing
 from rewardwrap.rewards.progress.poses.tracking import Tracker
@@ -66,8 +72,9 @@ def decode(env: Any, videos: Sequence[np.ndarray], cameras: Sequence[int]) -> De
         tqdm(desc="Reading poses", total=total, unit="frame", leave=False, disable=None) as bar,
     ):
         scene = Scene(studio, Anatomy(replica.model))
-        tracker = Tracker(scene)
-        starts, seen = guess_starts(scene, np.array([video[0] for video in videos]))
+        tracker, background = Tracker(scene), background_of(scene)
+        videos = [relit(video, background) for video in videos]
+        starts, seen = guess_starts(scene, np.array([video[0] for video in videos]), background)
         tracks, mismatches = [], []
         poses: list[np.ndarray | None] = [None] * len(videos)
         for number, (video, start) in enumerate(zip(videos, starts, strict=True)):

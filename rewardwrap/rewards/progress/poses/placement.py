@@ -1,11 +1,13 @@
 """Finds where a reset placed things in a demo, where following the picture's gradients cannot."""
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from rewardwrap.rewards.progress.config import TRACKING
 from rewardwrap.rewards.progress.poses.scene import Scene
 
 _BACKGROUND_DRAWS = 15
+_LIGHT_PATCHES = 6  # Along the picture's height. A patch must be larger than what moves in it.
 _STILL = 1e-3  # In views. A shape that resets move by less is not placed at random.
 
 
@@ -14,22 +16,35 @@ def mismatch_cost(gaps: np.ndarray) -> np.ndarray:
     return np.log1p(np.einsum("...c,...c", gaps, gaps) / TRACKING.outlier**2)
 
 
-def guess_starts(scene: Scene, frames: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+def background_of(scene: Scene) -> np.ndarray:
+    """The picture without the things that resets move about."""
+    return np.median([scene.studio.picture(x) for x in _draws(scene)[:_BACKGROUND_DRAWS]], axis=0)
+
+
+def relit(video: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """With its background shaded as the replica's, if most of it is far brighter or darker."""
+    gaps = video[0] - background
+    if np.median(np.linalg.norm(gaps, axis=2)) < TRACKING.outlier:
+        return video
+    light = median_filter(gaps, (len(gaps) // _LIGHT_PATCHES,) * 2 + (1,))
+    shows_background = np.exp(-mismatch_cost((video - background - light) / 2))[..., None]
+    return (video - shows_background * light).clip(0, 255).astype(np.uint8)
+
+
+def guess_starts(
+    scene: Scene, frames: np.ndarray, background: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
     """A configuration for each of `frames`, and the shapes that the cameras saw in any placement.
 
     Shapes that the same entries place form a group. Each group takes its entries from the draw in
     which it best explains its own pixels, so a few hundred draws serve any number of objects.
     """
     studio, spread = scene.studio, np.sqrt(np.diag(scene.covariance))
-    draws = np.random.default_rng(0).multivariate_normal(
-        scene.mean, scene.covariance, TRACKING.draws, check_valid="ignore", method="eigh"
-    )
-    draws = scene.bounded(draws)
+    draws = _draws(scene)
     placed_by = np.abs(studio.twists(draws[0])).max((0, 2)) * spread > _STILL * scene.view
     # The added last row is for the pixels that show no shape.
     groups, group_of = np.unique(np.pad(placed_by, ((0, 1), (0, 0))), axis=0, return_inverse=True)
     group_of, pixels = group_of.ravel(), frames.reshape(len(frames), -1, 3).astype(np.float32)
-    background = np.median([studio.picture(draw) for draw in draws[:_BACKGROUND_DRAWS]], axis=0)
     unexplained = mismatch_cost(pixels - background.reshape(-1, 3))
 
     seen, gains = np.zeros(len(group_of), bool), []
@@ -77,3 +92,10 @@ def settle_markers(scene: Scene, poses: np.ndarray, marks: np.ndarray, ends: np.
         misses = np.linalg.norm(gaps - slides, axis=1)
         if misses.min() < TRACKING.on_marker * scene.view:
             poses[:, mark] += slides[misses.argmin()]
+
+
+def _draws(scene: Scene) -> np.ndarray:
+    draws = np.random.default_rng(0).multivariate_normal(
+        scene.mean, scene.covariance, TRACKING.draws, check_valid="ignore", method="eigh"
+    )
+    return scene.bounded(draws)

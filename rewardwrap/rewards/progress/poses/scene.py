@@ -61,7 +61,9 @@ class Scene:
         limited = limited[np.diff([*self.model.jnt_qposadr, self.model.nq])[limited] == 1]
         self._bounds[:, self.model.jnt_qposadr[limited]] = self.model.jnt_range[limited].T
         self.ranges = self._bounds[1] - self._bounds[0]
-        self._bounds += TRACKING.slack * self.ranges * [[-1], [1]]
+        slack = TRACKING.slack * self.ranges
+        slack[self.in_robot] = slack[self.in_robot].clip(max=TRACKING.joint_slack)
+        self._bounds += slack * [[-1], [1]]
 
     def bounded(self, configuration: np.ndarray) -> np.ndarray:
         return configuration.clip(*self._bounds)

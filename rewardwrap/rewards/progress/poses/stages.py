@@ -112,6 +112,8 @@ def _stage(
             moves.append(_resampled(np.c_[demo[:, point] - demo[:, anchors[best]], grips][onset:]))
             approaches.append(_resampled(grips[: onset + 1]))
     (path, grips), approach = np.split(np.mean(moves, 0), [3], axis=1), np.mean(approaches, 0)
+    stretch = STAGES.shortest * travel / _covered(path)[-1]
+    path = path[-1] + stretch * (path - path[-1]) if stretch > 1 else path
     return float(np.mean(onsets)), point, anchors[best], path, grips, approach - approach[-1]
 
 

@@ -13,6 +13,7 @@ from rewardwrap.rewards.progress.poses.scene import Scene
 
 _COARSE, _FINE = TRACKING.coarse_cell, TRACKING.fine_cell
 _CELLS = (_COARSE, _COARSE // 2, _FINE)
+_FEW_PIXELS = 20  # A thing that shows in fewer cannot fail the self-check.
 _LOOK_BACK = (1, 3)  # Frames since which an object may have been carried unnoticed.
 
 
@@ -61,13 +62,15 @@ class Tracker:
         thing_of = np.where(
             np.isin(anatomy.link_of, anatomy.robot), anatomy.robot[0], anatomy.link_of
         )
-        thing_of, things, wrong = np.append(thing_of, 0), [], []
-        for t in np.linspace(0, len(track) - 1, TRACKING.checked_frames).astype(int):
-            gaps = np.linalg.norm(frames[t] - self._studio.picture(track[t]), axis=2)
-            things.append(thing_of[self._studio.shapes(track[t])[0]])
-            wrong.append(gaps > TRACKING.mismatch)
-        counts = np.bincount(np.ravel(things))
-        return float((np.bincount(np.ravel(things), np.ravel(wrong)) / (counts + 20)).max())
+        times = np.linspace(0, len(track) - 1, TRACKING.checked_frames).astype(int)
+        things = np.append(thing_of, 0)[[self._studio.shapes(x)[0] for x in track[times]]]
+        pictures, shown = [self._studio.picture(x) for x in track[times]], frames[times]
+        wrong = np.linalg.norm(shown - np.array(pictures), axis=-1) > TRACKING.mismatch
+        # What moves in the video where the render shows nothing moving is a lost part of the robot.
+        moves = np.linalg.norm(shown - np.median(shown, axis=0), axis=-1) > TRACKING.mismatch
+        things[wrong & moves & (things == 0)] = anatomy.robot[0]
+        counts = np.bincount(things.ravel()) + _FEW_PIXELS
+        return float((np.bincount(things.ravel(), wrong.ravel()) / counts).max())
 
     def _uncertainty(self, x: np.ndarray) -> np.ndarray:
         """How far each entry may be from its expected value in the frame after `x`."""
