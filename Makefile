@@ -11,7 +11,8 @@ OLDEST := import tomllib; \
 	bounds = tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"]; \
 	print(*(bound.replace(">=", "==") for bound in bounds if not bound.startswith("torch")))
 
-.PHONY: demo demo-robot test test-slow test-oldest test-trainers test-robots check format bench
+.PHONY: demo demo-robot test test-slow test-oldest test-trainers test-robots test-simulators \
+	test-mjlab check format bench
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -40,11 +41,21 @@ test-slow: .venv/ready
 	transformers==5.0.0 kernels==0.10.4 pyarrow==20.0.0
 .venv-trainers/ready: PACKAGES := torch==2.13.0 tianshou==2.0.1 torchrl==0.15.0 sb3-contrib==2.9.2 \
 	rl-zoo3==2.9.2 'ray[rllib]==2.61.0' minigrid==3.4.0 'minari[create]'
+# The tests need neither ManiSkill's motion planner nor the torchvision that mjlab's rsl_rl asks for.
+.venv-simulators/ready: WITHOUT_DEPS := mani_skill==3.0.1 sapien==3.0.3
+.venv-simulators/ready: PACKAGES := torch==2.13.0 rsl-rl-lib==6.1.0 pytorch_kinematics==0.7.6 dacite \
+	defusedxml importlib_resources IPython nvidia-ml-py opencv-python-headless pyperclip tabulate \
+	transforms3d trimesh
+.venv-mjlab/ready: WITHOUT_DEPS := mjlab==1.6.1 rsl-rl-lib==5.4.2
+.venv-mjlab/ready: PACKAGES := torch==2.13.0 mujoco==3.11.0 mujoco-warp==3.11.0 warp-lang==1.20.1 \
+	mjviser==0.0.14 GitPython imageio-ffmpeg mediapy onnx prettytable tensordict trimesh wandb
 .venv-oldest/ready: pyproject.toml
-.venv-robots/ready .venv-peers/ready .venv-oldest/ready .venv-trainers/ready: | .venv/ready
+.venv-robots/ready .venv-peers/ready .venv-oldest/ready .venv-trainers/ready \
+.venv-simulators/ready .venv-mjlab/ready: | .venv/ready
 	$(PYTHON) -m venv $(@D)
 	{ $(BIN)/python -c '$(SITE)'; pwd; } > "$$($(@D)/bin/python -c '$(SITE)')/borrowed.pth"
 	$(@D)/bin/pip install --quiet --no-warn-conflicts $(PACKAGES)
+	$(if $(WITHOUT_DEPS),$(@D)/bin/pip install --quiet --no-deps $(WITHOUT_DEPS))
 	@touch $@
 
 # A pytest plugin that is borrowed from .venv may not fit the older packages. Gymnasium 1.1's own
@@ -58,6 +69,13 @@ test-trainers: .venv-trainers/ready
 
 test-robots: .venv-robots/ready
 	.venv-robots/bin/python -m pytest tests/robots.py
+
+# ManiSkill needs a Vulkan driver (see docs/batched.md), which the EGL of conftest.py can break.
+test-simulators: .venv-simulators/ready
+	.venv-simulators/bin/python -m pytest --noconftest tests/real_rsl_rl.py tests/real_maniskill.py
+
+test-mjlab: .venv-mjlab/ready
+	WANDB_MODE=disabled .venv-mjlab/bin/python -m pytest --noconftest tests/real_{rsl_rl,mjlab}.py
 
 check: .venv/ready
 	$(BIN)/ruff check .
