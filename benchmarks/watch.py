@@ -88,5 +88,5 @@ if __name__ == "__main__":
     if "train" not in sys.argv:
         with tempfile.TemporaryDirectory() as temporary:
             costs(temporary)
-    for seed in range(2) if "cost" not in sys.argv else ():
-        train(Path("runs/watch"), seed)
+    if "cost" not in sys.argv:
+        train(Path("runs/watch"), seed=0)
