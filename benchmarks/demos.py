@@ -1,6 +1,6 @@
 """How often demos are wrongly refused or split, how often faults are found, and opening time.
 
-python -m benchmarks.demos
+python -m benchmarks.demos [opening] [teaching] [tuned] [held-out]
 .venv-robots/bin/python -m benchmarks.demos robots
 """
 
@@ -133,10 +133,14 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as temporary:
         tempfile.tempdir = temporary  # Each refusal leaves a picture.
-        names = ROBOTS if "robots" in sys.argv else HELD_OUT
-        if names is HELD_OUT:
-            opening(Path(temporary, "lerobot"))
-            tasks = [own for own in sorted((FOLDER / "demos").iterdir()) if own.name[-2:] != "v3"]
-            group("Teaching tasks", ((own.name, find_videos(own)) for own in tasks))
-            group("Also tuned on", ((name, filmed(name, Path(temporary, name))) for name in TUNED))
-        group("Held out", ((name, filmed(name, Path(temporary, name))) for name in names))
+        for part in sys.argv[1:] or ["opening", "teaching", "tuned", "held-out"]:
+            if part == "opening":
+                opening(Path(temporary, "lerobot"))
+            elif part == "teaching":
+                tasks = [
+                    own for own in sorted((FOLDER / "demos").iterdir()) if own.name[-2:] != "v3"
+                ]
+                group(part, ((own.name, find_videos(own)) for own in tasks))
+            else:
+                names = {"tuned": TUNED, "held-out": HELD_OUT, "robots": ROBOTS}[part]
+                group(part, ((name, filmed(name, Path(temporary, name))) for name in names))

@@ -62,14 +62,13 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     """
     demo, frame = np.array([_small(each) for each in demo]), _small(frame)
     background, grey = _background(demo), _grey(frame)
-    fits = {
-        names: _fit(background, transform([_INVERSES.get(name, name) for name in names], grey))
-        for names in _ORIENTATIONS
-    }
+    fits = {names: _fit(background, _undone(names, grey)) for names in _ORIENTATIONS}
     best = closest = min(fits, key=lambda names: fits[names].mean)
     # In one picture nothing is known to be background, so a change needs more evidence.
     votes = _VOTES * (2 if len(demo) == 1 else 1)
     if not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
+        best = ()
+    if best and _wins_by_hiding(background, grey, best, votes / 2):
         best = ()
     # A mirror image of a symmetric scene fits as well as the scene does.
     rivals = [names for names in fits if best and not fits[best].beats(fits[names], votes / 2)]
@@ -121,6 +120,19 @@ class _Fit(NamedTuple):
         in_favour = (other.errors > 2 * self.errors + self.visible).mean()
         against = (self.errors > 2 * other.errors + self.visible).mean()
         return bool(in_favour >= max(votes, _MAJORITY * against))
+
+
+def _undone(names: tuple[str, ...], picture: np.ndarray) -> np.ndarray:
+    return transform([_INVERSES.get(name, name) for name in names], picture)
+
+
+def _wins_by_hiding(
+    background: np.ndarray, grey: np.ndarray, names: tuple[str, ...], votes: float
+) -> bool:
+    """Whether an orientation only turns the env's object to where the demo shows no background."""
+    is_seen = np.isfinite(transform(names, background))
+    as_is = _fit(np.where(is_seen, background, np.nan), grey)
+    return not _fit(background, _undone(names, grey)).beats(as_is, votes)
 
 
 def _small(frame: np.ndarray) -> np.ndarray:

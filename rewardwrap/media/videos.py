@@ -1,6 +1,5 @@
 """Videos in whatever form people have them, read one frame at a time."""
 
-import importlib
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,10 +18,6 @@ from rewardwrap.media.recordings import Recording
 Video = PathLike | np.ndarray | Sequence[np.ndarray] | Recording | Clip
 Videos = Video | Mapping[str, Any] | Sequence[Video | Mapping[str, Any]]
 """A dict chooses among the videos at its "path". See `rewardwrap.demos.Selection`."""
-
-
-def find_videos(source: Any) -> list[Video]:
-    return importlib.import_module("rewardwrap.demos").find_videos(source)
 
 
 def name_of(video: Video, otherwise: str = "The video") -> str:

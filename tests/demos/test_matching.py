@@ -62,6 +62,16 @@ def test_an_object_that_lies_elsewhere_is_not_taken_for_a_flip():
         assert match_frame([video], demo[-1, ::-1])[0] is video
 
 
+def test_a_large_object_on_a_blank_background_is_not_taken_for_a_flip():
+    def glow(centre):
+        x, y = np.exp(-8 * (np.linspace(-1, 1, 32) - centre[:, None]) ** 2)
+        return (255 * np.outer(y, x)).astype(np.uint8)[..., None].repeat(3, 2)
+
+    for start, seen in np.random.default_rng(0).uniform(-1, 1, (12, 2, 2)):
+        demo = each(glow, np.linspace(start, [0.5, -0.4], 8))
+        assert match_frame([demo], glow(seen))[0] is demo
+
+
 def test_a_checkered_floor_under_a_camera_that_moves_is_not_taken_for_a_mirror_image():
     squares = (np.indices((8, 8)).sum(0) % 2 * 200).astype(np.uint8)
     floor = squares.repeat(8, 0).repeat(8, 1)[..., None].repeat(3, 2)

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.checks import choice, flag, fraction, whole
+from rewardwrap.demos import find_demos
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import download
 from rewardwrap.engine.reward import NEVER, FittedOptions, Window
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
-from rewardwrap.media.videos import Videos, find_videos
+from rewardwrap.media.videos import Videos
 from rewardwrap.networks.genrl import SIDE, LatentModel
 from rewardwrap.rewards.fitted import Fitted, Model, Runner
 from rewardwrap.rewards.genrl.clips import prompt_clips
@@ -127,7 +128,7 @@ class GenRL(Fitted):
     def _read_clips(self, source: Videos) -> np.ndarray:
         length = self.model.header["clip"]
         view = self._encoder.view(View(), length)
-        return np.concatenate([prompt_clips(video, view, length) for video in find_videos(source)])
+        return np.concatenate([prompt_clips(video, view, length) for video in find_demos(source)])
 
     def _targets_for(self, prompts: list[Any]) -> list[Latents]:
         embedded = [self._embed(prompt).to(self.runner.device) for prompt in prompts]
