@@ -62,7 +62,7 @@ def like(reference: Any, tree: Any) -> Any:
 def floats(reference: Array, values: Any) -> Array:
     """A copy of `values`: float32 on the device of `reference`, or float64 if that is in NumPy."""
     if not is_tensor(reference):
-        return np.array(values.detach().cpu().double() if is_tensor(values) else values, np.float64)
+        return np.array(to_numpy(values) if is_tensor(values) else values, np.float64)
     torch = namespace(reference)
     tensor = values.detach() if is_tensor(values) else torch.as_tensor(np.array(values, np.float32))
     return tensor.to(reference.device, torch.float32, copy=True)

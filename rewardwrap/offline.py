@@ -148,10 +148,11 @@ def fit_statistics(
 
 
 def terms_of(reward: RewardLike | Any) -> list[Reward]:
+    """A video has no state, so a distilled reward's teacher takes its place."""
     if hasattr(reward, "step"):
-        return terms(reward)
+        return [term.for_videos() for term in terms(reward)]
     _latest_built[:] = build(reward)
-    return list(_latest_built)
+    return [term.for_videos() for term in _latest_built]
 
 
 def steps_of(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarray, Any, bool]]:

@@ -22,7 +22,7 @@ class Batch:
         counts: How many items each has, (R,).
         terminated, truncated: The end flags of each env's last step, (R,).
         steps: The number of each step in its episode, (B,).
-        frames: uint8 (B, H, W, 3). With `on_request`, only those of the items that `has_frame`.
+        frames: uint8 (B, H, W, 3). With `on_request`, only those that `has_frame` marks, in a row.
         actions: The executed actions that led to the frames, (B, ...).
         observations: The env's own, (B, ...), or a dict of such arrays.
         readings: What the reward's sensor gave, (B, ...).
@@ -34,6 +34,10 @@ class Batch:
         episodes: For a reward that scores windows, each env's `Episode`, (R,).
         extras: The reward puts an array (R,) here for each info key that it declares.
         num_scores: The reward sets this, (R,), if it does not return a score for each item.
+        requests: With `on_request`, the reward sets this, (R,): how many of each env's next steps
+            to draw, in its next episode if this one has ended. Each env's first item is drawn
+            unasked. Nothing is drawn for a reward that is not learning.
+        lag: With `on_request`, the env's `lag`, for the reward to apply to its own slow work.
     """
 
     rows: np.ndarray
@@ -53,14 +57,19 @@ class Batch:
     episodes: Array = None
     extras: dict[str, Array] = field(default_factory=dict)
     num_scores: np.ndarray | None = None
+    requests: Array = None
+    lag: int = 0
 
     def drawn(self) -> Self:
-        """The items that have a frame, as a batch for another reward that this one holds."""
-        items = np.flatnonzero(self.has_frame)
+        """The items that have all their frames, as a batch for a reward that this one holds."""
+        has_frame = self.has_frame.reshape(len(self.steps), -1)
+        items = np.flatnonzero(has_frame.all(1))
         owners = np.arange(len(self.rows)).repeat(self.counts)[items]
         envs, counts = np.unique(owners, return_counts=True)
+        places = (has_frame.cumsum() - 1).reshape(self.steps.shape)[items]
         parts = {name: (getattr(self, name), items) for name in _FOR_EACH_ITEM}
-        for name in ("rows", "terminated", "truncated", "reset_info", "starts", "episodes"):
+        parts["frames"] = (self.frames, places)
+        for name in ("rows", "terminated", "truncated", "reset_info", "episodes"):
             parts[name] = (getattr(self, name), envs)
         taken = {name: take(*part) for name, part in parts.items() if part[0] is not None}
-        return replace(self, counts=counts, has_frame=None, extras={}, **taken)
+        return replace(self, counts=counts, has_frame=None, starts=None, extras={}, **taken)

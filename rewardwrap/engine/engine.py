@@ -109,8 +109,8 @@ class Engine:
         for term in self.terms:
             if self._wanted(term) is not term.declared:
                 self._reconfigure(source)
-            if term.needs.on_request and term.requested.any():
-                source.request_frames({term.name: term.requested})
+            if term.needs.on_request and (requested := term.requested).any():
+                source.request_frames({term.name: requested})
 
     def begin(self, start: Start) -> None:
         """Starts an episode in some rows."""

@@ -11,6 +11,9 @@ Info = dict[str, Any]
 NEVER = 2**40
 """The `every` of a reward that is due only when the episode ends."""
 
+IF_TERMINATED, ALWAYS = 1, 2
+"""When a row is drawn on request. 0 is never. A row is drawn if this + terminated >= ALWAYS."""
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -23,7 +26,9 @@ class Needs:
         window: For a clip reward, the steps that a clip looks back over, or "episode".
             None means since the last call.
         first_frame: Whether the reward needs the frame before its first step.
-        on_request: Whether frames are drawn only when `Reward.request_frames` asks for them.
+        on_request: Whether the reward pays from the env's state, and frames are drawn only when
+            `Batch.requests` asks for them. Such a reward is never paid late for `lag`.
+        draws_terminations: With `on_request`, whether a step that terminates is always drawn.
         actions: Whether the reward needs the executed actions.
         observation: Whether the reward needs the env's observation, from beneath `pixels=`.
         sensor: A picklable function of the env, which is read after every reset and step.
@@ -43,6 +48,7 @@ class Needs:
     window: int | str | None = None
     first_frame: bool = False
     on_request: bool = False
+    draws_terminations: bool = False
     actions: bool = False
     observation: bool = False
     sensor: Callable[[Any], Any] | None = None
@@ -60,7 +66,14 @@ class Needs:
     @property
     def first_view(self) -> View | None:
         """The picture to draw at the reset, if any."""
-        return self.view if self.first_frame or self.window == "episode" else None
+        is_wanted = self.first_frame or self.window == "episode"
+        return self.view if is_wanted and not self.on_request else None
+
+
+def is_state(shape: tuple[int, ...], dtype: Any) -> bool:
+    """Whether an array of one observation holds numbers that are not a picture."""
+    is_picture = len(shape) > 2 or (len(shape) == 2 and str(dtype).endswith("uint8"))
+    return not is_picture and 0 not in shape and getattr(dtype, "kind", "f") in "biuf"
 
 
 class NeedsFields(TypedDict, total=False):
@@ -72,6 +85,7 @@ class NeedsFields(TypedDict, total=False):
     window: int | str | None
     first_frame: bool
     on_request: bool
+    draws_terminations: bool
     actions: bool
     observation: bool
     sensor: Callable[[Any], Any] | None

@@ -181,12 +181,9 @@ class Reward:
         copy_outputs(windows, batch)
         return scores
 
-    def request_frames(self, steps: np.ndarray, observations: Any) -> Any:
-        """With `on_request`, says which of R envs must be drawn after their next step, (R,).
-
-        It is called after each reset and step, with their step numbers and their observations.
-        """
-        raise NotImplementedError
+    def for_videos(self) -> "Reward":
+        """The reward that scores videos in this one's place."""
+        return self
 
     def state(self, weights_only: bool = False) -> State:
         """All that has been learned or, with `weights_only`, just what scoring needs."""

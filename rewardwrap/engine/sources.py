@@ -76,4 +76,4 @@ class Source(Protocol):
         """Sets the active rewards. Returns the present moment for those that are `joining`."""
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
-        """Says, by reward name, which rows must be drawn after the next step."""
+        """Says, by reward name, when each row is drawn after the next step: see `ALWAYS`."""

@@ -13,7 +13,7 @@ from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.calls import Background, checked_scores
 from rewardwrap.engine.episodes import Episodes
 from rewardwrap.engine.inputs import Inputs, owned
-from rewardwrap.engine.needs import NEVER, Needs
+from rewardwrap.engine.needs import ALWAYS, IF_TERMINATED, NEVER, Needs
 from rewardwrap.engine.payment import Credit, PendingScores, Scores
 from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.schedule import Schedule
@@ -35,7 +35,6 @@ class Term:
         needs: What is captured for it.
         reach: How many of an env's latest steps one payment can belong to.
         gives_credit: Whether it says which steps earned each payment.
-        requested: With `on_request`, the rows that must be drawn after their next step.
         on_scored: Is shown each batch and its scores.
     """
 
@@ -52,13 +51,13 @@ class Term:
 
     def attach(self, episodes: Episodes, background: Background, lag: int, training: bool) -> None:
         self._episodes, self._background = episodes, background
-        self._lag, self._training = lag, training
+        self._given_lag, self._training = lag, training
         self.restart(None)
 
     def restart(self, declared: Needs | None) -> None:
         """Drops all that is unpaid, and from now on captures what the reward has `declared`."""
         self.declared, needs, num_envs = declared, self.reward.needs, len(self._episodes.steps)
-        is_per_step = needs.frames is None
+        is_per_step, self._lag = needs.frames is None, 0 if needs.on_request else self._given_lag
         self.needs = replace(needs, every=max(needs.every, self._min_every * is_per_step))
         self.reach = self.needs.every * (self._lag + is_per_step) + (not is_per_step)
         self._inputs = Inputs(self.reward, self.needs, self._episodes)
@@ -68,7 +67,15 @@ class Term:
         self._windows = np.empty(num_envs, object) if self.reward.scores_windows else None
         self._previous: Array = None  # Each row's latest score, for pay="change".
         self._borrows = needs.tensors and not self._lag and self._windows is None
-        self.requested = np.zeros(num_envs, bool)
+        first = NEVER if self.schedule.pay == "end" else self.needs.every
+        self._requests, self._draws_until = np.full(num_envs, first), np.zeros(num_envs, int)
+
+    @property
+    def requested(self) -> np.ndarray:
+        """With `on_request`, when each row is drawn after its next step."""
+        otherwise = IF_TERMINATED * self.needs.draws_terminations
+        levels = np.where(self._episodes.steps < self._draws_until, ALWAYS, otherwise)
+        return levels * (self._learns and self.declared is not None)
 
     def begin(self, rows: np.ndarray, first: Fields) -> None:
         """Starts an episode in `rows`, or joins the one that is under way there."""
@@ -83,7 +90,7 @@ class Term:
                 rows, owned(first, self.needs), self.needs
             )
         if self.needs.on_request:
-            self._request(rows, steps, first)
+            self._draws_until[rows] = steps + self._requests[rows]
 
     def advance(self, step: Step, table: Array, first_row: int, credits: list[Credit]) -> Array:
         """Takes one step's samples. Returns what it pays to each env, or None if none is due.
@@ -97,9 +104,6 @@ class Term:
         if needs.probe is not None:
             self._passes[at] = passes = self._passes[at] + fields["passed"]
             fields = {**fields, "passed": passes * fields["passed"]}
-        if needs.on_request:
-            self._request(rows, clock - self._episodes.began[at], fields)
-            self.requested &= ~step.ended
         if not self._inputs.is_needed:
             now = clock - self._episodes.began[at]
             fields = fields if self._borrows else owned(fields, needs)
@@ -153,10 +157,13 @@ class Term:
     def _learns(self) -> bool:
         return self._training and not self.schedule.frozen
 
-    def _request(self, rows: np.ndarray, steps: np.ndarray, fields: Fields) -> None:
-        observations = fields.get("observations")
-        given = observations if self.needs.tensors else arrays.to_numpy(observations)
-        self.requested[rows] = arrays.to_numpy(self.reward.request_frames(steps, given))
+    def _requesting(self, batch: Batch, now: np.ndarray, learn: bool, reference: Array) -> Array:
+        """Scores a batch, and notes which frames the reward asks for."""
+        batch.lag, rows = self._given_lag, batch.rows
+        scores = checked_scores(self.reward, batch, learn, reference)
+        self._requests[rows] = 0 if batch.requests is None else batch.requests
+        self._draws_until[rows] = np.maximum(self._draws_until[rows], now + self._requests[rows])
+        return scores
 
     def _with_episodes(self, batch: Batch) -> Batch:
         for key in self.needs.reset_info:
@@ -183,7 +190,10 @@ class Term:
 
     def _score(self, batch: Batch, now: np.ndarray, learn: bool, reference: Array) -> Scores:
         """Calls the model, and applies `pay` and the statistics. It may run in the background."""
-        values = raw = checked_scores(self.reward, batch, learn, reference)
+        if self.needs.on_request:
+            values = raw = self._requesting(batch, now, learn, reference)
+        else:
+            values = raw = checked_scores(self.reward, batch, learn, reference)
         counts = batch.counts if batch.num_scores is None else batch.num_scores
         if self.schedule.pay == "change":
             values = self._changes(batch, raw)

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rewardwrap.checks import choice
 from rewardwrap.engine.reward import Batch, Episode, Reward, Window
 from rewardwrap.rewards.fitting import fit
 from rewardwrap.rewards.functions import PerClip, PerFrame
@@ -14,6 +15,7 @@ from rewardwrap.specs import read_spec
 if TYPE_CHECKING:
     from rewardwrap.rewards.contrastive import Contrastive
     from rewardwrap.rewards.diffusion import Diffusion
+    from rewardwrap.rewards.distill import Distilled
     from rewardwrap.rewards.forward_backward import ForwardBackward
     from rewardwrap.rewards.genrl import GenRL
     from rewardwrap.rewards.novelty import Novelty
@@ -31,6 +33,7 @@ __all__ = [
     "Batch",
     "Contrastive",
     "Diffusion",
+    "Distilled",
     "Episode",
     "ForwardBackward",
     "GenRL",
@@ -114,9 +117,15 @@ def _from_spec(spec: Any) -> Reward:
             f"A reward is a demo's path, a spec or a Reward, got {type(spec).__name__}. Put a "
             "function in rw.rewards.PerFrame, and an array in {'type': 'progress', 'demo': array}."
         )
+    distill, spec = spec.get("distill"), {key: spec[key] for key in spec if key != "distill"}
     cls, arguments = read_spec(spec, "reward", TYPES, lambda kind: __getattr__(TYPES[kind]), Reward)
     reward: Reward = cls(**arguments)
-    return reward
+    if distill is None:
+        return reward
+    options = distill if isinstance(distill, Mapping) else {"share": distill}
+    for key in options:
+        choice("distill option", key, ("share", "min_agreement", "seed"))
+    return __getattr__("Distilled")(reward, **options)
 
 
 def __dir__() -> list[str]:
@@ -124,7 +133,7 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> Any:
-    for module, class_name in TYPES.items():
+    for module, class_name in {**TYPES, "distill": "Distilled"}.items():
         if class_name == name:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

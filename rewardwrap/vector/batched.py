@@ -18,6 +18,7 @@ from rewardwrap.vector.observations import BatchObservations
 from rewardwrap.vector.snapshots import FINAL_OBSERVATION, Snapshot, whole_batch
 from rewardwrap.wrappers.actions import Scale
 from rewardwrap.wrappers.base import Info, VectorEnv, VectorWrapper, reset_needed
+from rewardwrap.wrappers.capture import refuse_stateless
 
 
 class BatchedEnv(VectorWrapper):
@@ -51,6 +52,7 @@ class BatchedEnv(VectorWrapper):
             self._frames = BatchFrames(count, space, mode, remedy, **options.picture)
         for name in (name for name, each in needs.items() if each.first_view):
             simulators.refuse_stale_first_frames(env, name)
+        refuse_stateless(needs, space)
         self.source = BatchCapture(needs, count, self._frames, remedy)
         self._observations = self._conditions = None
         if layout:

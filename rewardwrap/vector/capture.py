@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardwrap import arrays
 from rewardwrap.demos.matching import Still
-from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.needs import ALWAYS, Needs
 from rewardwrap.engine.resets import ResetOptions
 from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.sources import Fields, Samples, Start, Step, summarised
@@ -85,7 +85,9 @@ class BatchCapture:
         for name, needs in self._active.items():
             is_sampled = needs.frames is None or needs.is_sampled(self._steps) | ended
             if len(rows := np.flatnonzero(stepped & is_sampled)):
-                fields = self._fields(needs, needs.view, rows, self._requested.get(name))
+                requested = self._requested.get(name)
+                requested = None if requested is None else requested + flags[0] >= ALWAYS
+                fields = self._fields(needs, needs.view, rows, requested)
                 if needs.actions:
                     fields["actions"] = last.select(actions, rows)
                 if needs.probe:

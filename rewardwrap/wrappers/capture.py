@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from gymnasium import spaces
 
 from rewardwrap import arrays
 from rewardwrap.compat.gymnasium import log_ending
-from rewardwrap.engine.needs import Needs
+from rewardwrap.engine.needs import ALWAYS, Needs, is_state
 from rewardwrap.engine.resets import ResetOptions
 from rewardwrap.engine.sources import Fields, Samples
 from rewardwrap.media.images import View
@@ -72,12 +73,14 @@ class StepRecorder:
         self._reserve(views)
         changers = [layer for layer in layers(env) if getattr(layer, "changes_observation", False)]
         self._innermost_changer = changers[-1] if changers else None
+        if any(each.on_request for each in needs.values()):
+            refuse_stateless(needs, (changers[-1].env if changers else env).observation_space)
         self._row = row
         self._keys = [key for each in needs.values() for key in each.reset_info]
         self._has_probe = any(each.probe for each in needs.values())
         self._active: dict[str, Needs] = {}
         self._keeps_action = False
-        self._requested: Collection[str] = ()
+        self._requested: dict[str, int] = {}
         self._options = ResetOptions(needs.values(), num_envs)
         self._start_info: Info = {}
         self._observation: Any = None
@@ -90,11 +93,11 @@ class StepRecorder:
         return StepCapture(True, {name: self._first(needs[name]) for name in names})
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
-        self._requested = [*self._requested, *(name for name in masks if masks[name][self._row])]
+        self._requested |= {name: int(mask[self._row]) for name, mask in masks.items()}
 
     def reset(self, seed: int | None, options: Info | None) -> tuple[Any, Info, StepCapture]:
         self._observation, info = self.env.reset(seed=seed, options=options)
-        self.steps, self.running, self._requested = 0, True, ()
+        self.steps, self.running, self._requested = 0, True, {}
         if self._has_probe:
             self._start_info = copy.deepcopy(self._options.with_info(self._row, info, options))
         samples = {name: self._first(needs) for name, needs in self._active.items()}
@@ -124,7 +127,7 @@ class StepRecorder:
         samples = {}
         for name, needs in self._active.items():
             if needs.frames is None or needs.is_sampled(self.steps) or not self.running:
-                is_drawn = not needs.on_request or name in self._requested
+                is_drawn = not needs.on_request or self._is_requested(name, terminated)
                 fields = self._fields(needs, needs.view if is_drawn else None)
                 samples[name] = ROW, fields
                 if needs.actions:
@@ -133,10 +136,14 @@ class StepRecorder:
                     fields["passed"] = _PASSED[name in passed]
                 if needs.info:
                     fields["info"] = {key: _entry(name, key, info) for key in needs.info}
-        self._requested = ()
+        if self._requested:
+            self._requested = {}
         success = info.get(SUCCESS_KEYS[0], info.get(SUCCESS_KEYS[1]))
         capture = StepCapture(False, samples, bool(terminated), bool(truncated), success)
         return self._observation, reward, info, capture
+
+    def _is_requested(self, name: str, terminated: bool) -> bool:
+        return self._requested.get(name, 0) + bool(terminated) >= ALWAYS
 
     def _reserve(self, views: list[View]) -> None:
         for view in set(views) - self._views:
@@ -206,6 +213,22 @@ class CaptureToInfo(Wrapper):
         observation, reward, info, capture = self._recorder.step(action)
         info = {**info, CAPTURE: capture}
         return observation, reward, capture.terminated, capture.truncated, info
+
+
+def refuse_stateless(needs: dict[str, Needs], space: spaces.Space[Any]) -> None:
+    for name, each in needs.items():
+        if each.on_request and each.observation and not _has_state(space):
+            raise ValueError(
+                f"Reward {name!r} is distilled into the env's state, but the observation has no "
+                f"numbers besides pictures: {space}. Make the env with state observations, and "
+                "give the policy its pictures with pixels=."
+            )
+
+
+def _has_state(space: spaces.Space[Any]) -> bool:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return any(map(_has_state, space.values() if isinstance(space, Mapping) else space))
+    return space.shape is not None and is_state(space.shape, space.dtype)
 
 
 def missing_entry(name: str, key: str, info: Collection[str]) -> KeyError:

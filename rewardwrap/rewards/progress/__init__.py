@@ -85,20 +85,20 @@ class Progress(Reward):
                 encoder, device=device, precision=precision, batch_size=batch_size
             )
             self._pixel_view = self._encoder.view(view)
-        self._pixels = self._pixel_route()
-        self._take(self._pixels)
-        self._best_returns = dict.fromkeys(self._goals.by_name, 0.0)  # Of truncated episodes.
+        self.pixels = self._pixel_route()
+        self._take(self.pixels)
+        self.best_returns = dict.fromkeys(self._goals.by_name, 0.0)  # Of truncated episodes.
         self._is_loaded = False
         self._run: Run | None = None
 
     @property
     def route(self) -> str:
         """What it pays from: "pixels" or, from the first reset on, perhaps "poses"."""
-        return "pixels" if self._route is self._pixels else "poses"
+        return "pixels" if self._route is self.pixels else "poses"
 
     @property
     def view(self) -> View:
-        return self._pixel_view if self._route is self._pixels else self._pose_view
+        return self._pixel_view if self._route is self.pixels else self._pose_view
 
     @property
     def demos(self) -> list[Video]:
@@ -121,6 +121,12 @@ class Progress(Reward):
         # Without a discount there is no sum for ever, and the best return so far is the bound.
         self.gamma = max(self.settings["gamma"], gamma) if gamma < 1 else None
 
+    def keep_to_pixels(self) -> None:
+        """Acts as `route="pixels"` would have."""
+        if "poses" in (self._wanted, self.route):
+            raise ValueError(f"Reward {self.name!r} pays from poses, and so needs no frames.")
+        self._wanted = "pixels"
+
     def setup(self, run: Run) -> None:
         self._run = run
         if self._is_loaded:
@@ -128,8 +134,8 @@ class Progress(Reward):
         given = dict(self._goals.by_name)
         self._goals.match(self, run, strict=self._encoder is None)
         if any(map(operator.is_not, given.values(), self._goals.by_name.values())):
-            self._pixels = self._pixel_route()
-            self._take(self._pixels)
+            self.pixels = self._pixel_route()
+            self._take(self.pixels)
         if self._wanted != "pixels":
             self._try_poses(run)
 
@@ -155,10 +161,10 @@ class Progress(Reward):
             memory["return"] = sum(values, memory.get("return", 0.0))
             if window.terminated:
                 succeeded = self._is_success(window, learn)
-                window.extras["ending"] = self._ending(goal, succeeded, values[-1])
+                window.extras["ending"] = self.ending(goal, succeeded, values[-1])
                 values[-1] += window.extras["ending"]
             elif window.truncated and learn:
-                self._best_returns[goal] = max(self._best_returns[goal], memory["return"])
+                self.best_returns[goal] = max(self.best_returns[goal], memory["return"])
             paid += values
         return paid
 
@@ -166,7 +172,7 @@ class Progress(Reward):
         return {
             f"{goal}/{key}": array
             for goal, state in self._route.state(weights_only).items()
-            for key, array in {**state, "best_return": np.array(self._best_returns[goal])}.items()
+            for key, array in {**state, "best_return": np.array(self.best_returns[goal])}.items()
         }
 
     def load_state(self, state: State) -> None:
@@ -175,17 +181,15 @@ class Progress(Reward):
         for full_key, array in state.items():
             goal, _, key = full_key.rpartition("/")
             by_goal.setdefault(goal, {})[key] = array
-        if by_goal.keys() != self._best_returns.keys():
-            raise ValueError(f"The state has the goals {[*by_goal]}, not {[*self._best_returns]}.")
+        if by_goal.keys() != self.best_returns.keys():
+            raise ValueError(f"The state has the goals {[*by_goal]}, not {[*self.best_returns]}.")
         route = "poses" if "paths" in next(iter(by_goal.values())) else "pixels"
         if self._wanted not in ("auto", route):
             raise ValueError(f"The state pays from {route}, but this reward from {self._wanted}.")
         if route == "pixels":
-            self._pixels.load_state(by_goal)
-        self._take(
-            self._pixels if route == "pixels" else PoseRoute.from_state(self._goals, by_goal)
-        )
-        self._best_returns.update(
+            self.pixels.load_state(by_goal)
+        self._take(self.pixels if route == "pixels" else PoseRoute.from_state(self._goals, by_goal))
+        self.best_returns.update(
             {g: float(own.get("best_return", 0)) for g, own in by_goal.items()}
         )
         self._is_loaded = True
@@ -212,7 +216,7 @@ class Progress(Reward):
         """Takes the pose route if it can. In a MuJoCo env, it says which route it has taken."""
         try:
             if any(
-                each.demos.examples.cyclic.mean() > 0.5 for each in self._pixels.learners.values()
+                each.demos.examples.cyclic.mean() > 0.5 for each in self.pixels.learners.values()
             ):
                 raise CannotPose("the demos show a motion that repeats")
             self._take(PoseRoute.from_demos(self._goals, self._pose_view, run))
@@ -240,9 +244,9 @@ class Progress(Reward):
             return self._route.is_success(window, learn)
         return self.on_termination == "success"
 
-    def _ending(self, goal: str, succeeded: bool, value: float) -> float:
+    def ending(self, goal: str, succeeded: bool, value: float) -> float:
         """What a termination adds to the `value` of its own step."""
-        added = success_value(self.gamma, self._best_returns[goal]) - value if succeeded else 0.0
+        added = success_value(self.gamma, self.best_returns[goal]) - value if succeeded else 0.0
         if (statistics := self.schedule.statistics) is not None:
             added += standardising_offset(statistics.mean, self.gamma, succeeded)
         return added

@@ -29,12 +29,16 @@ class Learner:
         return len(self.model.points) == len(examples.features) + len(examples.negatives)
 
     def see(self, features: np.ndarray) -> None:
-        slot = self._slot()
-        if slot is not None:
-            self._past[slot] = features
-        self._seen += 1
-        if self._seen >= self._due:
-            self._due += min(self._seen, max(PIXELS.fit_interval, self._seen // PIXELS.fit_slowing))
+        """Takes one frame's features, or those of many in rows, and then refits at most once."""
+        is_due = False
+        for row in np.atleast_2d(features):
+            if (slot := self._slot()) is not None:
+                self._past[slot] = row
+            self._seen += 1
+            if self._seen >= self._due:
+                interval = max(PIXELS.fit_interval, self._seen // PIXELS.fit_slowing)
+                self._due, is_due = self._due + min(self._seen, interval), True
+        if is_due:
             self.model = fit(self.demos.examples, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:

@@ -42,11 +42,21 @@ class Model(NamedTuple):
         """From 0 to 1. Standing still at a demo's start is worth 0, so any move is as good."""
         point = self.place(features)
         squares = np.maximum(self.norms + point @ point - 2 * (self.points @ point), 0)
-        at_start = np.exp(-np.square(self.starts - point).sum(1) / PIXELS.near_start)
-        floor = (self.floors * np.minimum(1, PIXELS.floor_reach * at_start)).max(1)
-        raw = _dots(_kernels(squares), self.weights)
+        to_starts = np.square(self.starts - point).sum(1)
+        return float(self._combined(_dots(_kernels(squares), self.weights), to_starts))
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """The `value` of each of many rows, up to rounding."""
+        points = self.place(features)
+        raw = _dots(_kernels(_squares(points, self.points)), self.weights[:, None])
+        return self._combined(raw.T, _squares(points, self.starts)[:, None])
+
+    def _combined(self, raw: np.ndarray, to_starts: np.ndarray) -> np.ndarray:
+        """From both regressions' values, (..., 2), and the squared distances to the starts."""
+        at_start = np.exp(-to_starts / PIXELS.near_start)
+        floor = (self.floors * np.minimum(1, PIXELS.floor_reach * at_start)).max(-1)
         parts = PIXELS.shares * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** PIXELS.bends
-        return float(1 - (1 - parts).prod())
+        return 1 - (1 - parts).prod(-1)
 
 
 def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:

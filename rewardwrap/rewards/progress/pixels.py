@@ -8,7 +8,8 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rewardwrap.checks import Size
-from rewardwrap.engine.reward import State, Window
+from rewardwrap.engine.reward import State
+from rewardwrap.engine.windows import Episode, Sample, Window
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import Video
 from rewardwrap.rewards.goals import Goals
@@ -56,6 +57,25 @@ class PixelRoute:
             frames = [frame for window in windows for frame in self._frames(window, learn)]
             embeddings = iter(self._extractor.embed(frames))
             return [self._values(window, embeddings, learn) for window in windows]
+
+    def features_of(self, pairs: np.ndarray) -> np.ndarray:
+        """For steps apart from their episodes, each with the frame before it: (B, 2, H, W, 3).
+
+        This and the next two methods are for a reward with a single goal.
+        """
+        windows = [Window(Episode(Sample(0, before), 0), [Sample(1, now)]) for before, now in pairs]
+        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+            frames = [frame for window in windows for frame in self._frames(window, learn=True)]
+            embeddings = self._extractor.embed(frames)
+            return np.array(list(map(self._extractor.features, embeddings[::2], embeddings[1::2])))
+
+    def values_of(self, features: np.ndarray) -> np.ndarray:
+        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+            return self.learners[""].model.values(features)
+
+    def see(self, features: np.ndarray) -> None:
+        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+            self.learners[""].see(features)
 
     def is_success(self, window: Window, learn: bool) -> bool:
         """Whether a window that has been valued ends as the demos do."""
