@@ -152,4 +152,5 @@ def test_smolvlm_tells_a_standing_walker_from_a_fallen_one(root):
     fallen, upright = rw.score(
         {**spec, "question": "Is the robot standing upright?"}, demo[[0, 10, -1]]
     )
-    assert 0 < fallen < upright < 1
+    [stated] = rw.score({**spec, "text": "stand up", "frames": 2, "every": 1}, demo[[10, -1]])
+    assert 0 < fallen < upright < 1 and 0 < stated < 1

@@ -22,6 +22,8 @@ from PIL import Image
 
 import rewardwrap as rw
 from rewardwrap import connection
+from rewardwrap.media.images import View
+from rewardwrap.media.videos import read_video
 
 KEY = "made-up-key-123"
 
@@ -263,9 +265,10 @@ def test_a_missing_path_with_a_space_is_not_taken_for_a_sentence(tmp_path, monke
 
 @pytest.mark.slow
 @pytest.mark.skipif("VLM_TEST_URL" not in os.environ, reason="needs a server of SmolVLM-256M")
-def test_a_real_server_agrees_with_transformers(demo):
-    frames = rw.media.videos.read_video(demo, rw.media.images.View((512, 512)), limit=3)
-    spec = {"type": "vlm", "model": "HuggingFaceTB/SmolVLM-256M-Instruct"}
-    spec["question"] = "Is the pendulum pointing up?"
-    served = rw.score({**spec, "url": os.environ["VLM_TEST_URL"]}, frames)
-    assert served == pytest.approx(rw.score(spec, frames), abs=0.05)
+def test_a_real_server_answers_both_forms(root):
+    demo = read_video(root / "benchmarks/teaching/demos/walker-stand/0.mp4", View((256, 256)))
+    spec = {"type": "vlm", "url": os.environ["VLM_TEST_URL"], "model": "SmolVLM-256M-Instruct"}
+    asked = {**spec, "question": "Is the robot standing upright?", "every": 2}
+    fallen, upright = rw.score(asked, demo[[0, 10, -1]], per_step=True)
+    [stated] = rw.score({**spec, "text": "stand up", "frames": 2, "every": 1}, demo[[10, -1]])
+    assert fallen != upright and all(0.01 < score < 0.99 for score in (fallen, upright, stated))

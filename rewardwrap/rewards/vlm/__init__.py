@@ -78,6 +78,7 @@ class VLM(ClipScorer):
         usual = 128 if self.schedule.pay == "end" else 1 if frames == 1 else 16
         span = "episode" if window is None and frames > 1 else window
         self.look_at(frames, usual if every is None else whole("every", every), span)
+        self.declare(view=self.view._replace(upright=True))
         goal = text if question is None else question
         self._goals = Goals(self, goal, goal_key, self._prompts_for, embed=list)
         batch_size = whole("batch_size", batch_size)
