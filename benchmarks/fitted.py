@@ -64,9 +64,9 @@ def variants(kind: str) -> Iterator[tuple[str, dict]]:
     elif kind == "contrastive":
         yield from ((score, {"score": score, "demo": demo}) for score in ("cosine", "distance"))
     else:
-        yield "video: the last 8 frames of a demo", {"video": demo[-8:]}
-        yield "video: a whole demo", {"video": demo}
-        yield 'video: a whole demo, align="sequence"', {"video": demo, "align": "sequence"}
+        yield "video: a demo's last clip", {"video": demo}
+        yield 'video: `clips="all"`', (whole := {"video": demo, "clips": "all"})
+        yield 'video: `clips="all"`, `align="sequence"`', {**whole, "align": "sequence"}
         yield "control video: the first frame, held", {"video": demo[:1]}
         yield "text: the table's prompt", {"task": TASK.env}
         for text in ("a pole balanced upright", "a vertical stick standing on a cart"):

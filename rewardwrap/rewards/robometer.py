@@ -58,6 +58,7 @@ class Robometer(ClipScorer):
         self._output = _OUTPUTS[choice("output", output, _OUTPUTS)]
         self._batch_size = whole("batch_size", batch_size)
         self.look_at(whole("frames", frames, minimum=2), whole("every", every), window)
+        self.declare(view=self.view._replace(upright=True))
         self._texts = Goals(self, text, goal_key, sentences, embed=list)
 
     def score_clips(self, clips: np.ndarray, batch: Batch) -> np.ndarray:

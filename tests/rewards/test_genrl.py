@@ -12,6 +12,7 @@ from scenes import MODELS, Where, marching, settings_for, spec_for, square
 import rewardwrap as rw
 from rewardwrap.cli import main
 from rewardwrap.media.images import View
+from rewardwrap.media.statistics import Statistics
 from rewardwrap.media.videos import iter_frames
 from rewardwrap.rewards import genrl
 from rewardwrap.rewards.genrl.clips import pick_runs, prompt_clips
@@ -71,13 +72,28 @@ def test_each_stretch_is_aligned_by_itself(align, paid, monkeypatch):
 
 
 def test_a_prompts_clips_move_at_the_videos_own_speed():
-    def clips(frames):
-        return prompt_clips(counted(frames - 1), View(), 4)[..., 0, 0, 0].tolist()
+    def clips(frames, which="all"):
+        return prompt_clips(counted(frames - 1), View(), 4, which)[..., 0, 0, 0].tolist()
 
     assert (clips(2), clips(7)) == ([[0, 0, 1, 1]], [[3, 4, 5, 6]])
+    assert (clips(2, "last"), clips(74, "last")) == ([[0, 0, 1, 1]], [[70, 71, 72, 73]])
     assert clips(9) == [[0, 1, 2, 3], [5, 6, 7, 8]]
     assert clips(74) == [list(range(start, start + 4)) for start in range(0, 71, 10)]
     assert all(len(set(np.ravel(clips(n)))) == n // 4 * 4 for n in range(4, 36))
+
+
+def test_a_demo_stands_for_its_end_unless_its_statistics_are_from_before_that(tmp_path):
+    def paid(video, **options):
+        return rw.score(spec_for("genrl", video=video, **options), marching(15)).tolist()
+
+    demo = marching(7)
+    assert paid(demo) == paid(demo[-2:]) != paid(demo, clips="all")
+    settings = rw.rewards.build(spec_for("genrl", video=demo))[0].settings
+    Statistics(0, 1, 9, settings).save(tmp_path / "new.json")
+    del settings["clips"]
+    Statistics(0, 1, 9, settings).save(tmp_path / "old.json")
+    assert paid(demo, standardise=tmp_path / "new.json") == paid(demo)
+    assert paid(demo, standardise=tmp_path / "old.json") == paid(demo, clips="all")
 
 
 def test_runs_fit_in_their_episodes_and_do_not_overlap():

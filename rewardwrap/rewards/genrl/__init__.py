@@ -33,6 +33,8 @@ class GenRL(Fitted):
         model: A folder from `rewardwrap fit genrl`.
         text, video, task: The prompt: sentences, videos, or a dm_control task such as
             "walker-walk", for its sentence in `PROMPTS`. With `goal_key`, a dict of such.
+        clips: A video stands for its "last" clip, which is the default, or for the mean of clips
+            from "all" of it. That mean includes the start, so it may pay for staying there.
         score: One of `SCORES`.
         align: "causal" pays as it goes. "initial" and "sequence" look ahead for the best start in
             each `horizon` steps, and so pay at the episode's end.
@@ -52,6 +54,7 @@ class GenRL(Fitted):
         video: Videos | Mapping[Any, Videos] | None = None,
         task: str | Mapping[Any, str] | None = None,
         goal_key: str | None = None,
+        clips: str | None = None,
         score: str = "max_cosine",
         align: str = "causal",
         start_discount: float = 1.0,
@@ -80,6 +83,7 @@ class GenRL(Fitted):
         runner = Runner(Placement(device, precision), batch_size)
         scoring = {"score": score, "align": align, "horizon": horizon, "aligner": aligner}
         super().__init__(opened, runner, SIDE, scoring, standardise=standardise, **options)
+        self._clips = choice("clips", clips or self._usual_clips(), ["last", "all"])
         if (encoder := opened.header["encoder"] if encoder is None else encoder) is None:
             raise ValueError(f"{model} was fitted with an encoder object. Pass it as encoder=.")
         self._encoder = encoders.load(encoder, device=device, precision=precision)
@@ -125,10 +129,16 @@ class GenRL(Fitted):
         stretches = (np.array(rows[start : start + self._horizon + 1]) for start in starts)
         return np.concatenate([best_start(part, span, self._discount)[1:] for part in stretches])
 
+    def _usual_clips(self) -> str:
+        """Statistics that 0.1.0 fitted with a video hold for the mean of its clips."""
+        fitted = (self.schedule.statistics and self.schedule.statistics.settings) or {}
+        return "all" if "video" in fitted and "clips" not in fitted else "last"
+
     def _read_clips(self, source: Videos) -> np.ndarray:
         length = self.model.header["clip"]
         view = self._encoder.view(View(), length)
-        return np.concatenate([prompt_clips(video, view, length) for video in find_demos(source)])
+        videos = find_demos(source)
+        return np.concatenate([prompt_clips(video, view, length, self._clips) for video in videos])
 
     def _targets_for(self, prompts: list[Any]) -> list[Latents]:
         embedded = [self._embed(prompt).to(self.runner.device) for prompt in prompts]

@@ -16,15 +16,18 @@ from rewardwrap.media.videos import Video, count_frames, read_frames, spread
 _VERSION, _PROMPT_CLIPS = 1, 8
 
 
-def prompt_clips(video: Video, view: View, length: int) -> np.ndarray:
-    """Clips (N, length, H, W, 3) from all through a video. One that is too short is stretched.
+def prompt_clips(video: Video, view: View, length: int, clips: str) -> np.ndarray:
+    """A video's "last" clip, or clips from "all" of it, (N, length, H, W, 3).
 
-    Their frames are consecutive, as the connector knows no faster motion.
+    Their frames are consecutive, as the connector knows no faster motion. A video that is too short
+    is stretched.
     """
     count = count_frames(video)
     if count < length:
         return read_frames(video, view)[None, spread(count, length)]
-    starts = spread(count - length + 1, min(count // length, _PROMPT_CLIPS))
+    starts = spread(
+        count - length + 1, 1 if clips == "last" else min(count // length, _PROMPT_CLIPS)
+    )
     frames = read_frames(video, view, (start + k for start in starts for k in range(length)))
     return frames.reshape(-1, length, *frames.shape[1:])
 
