@@ -63,7 +63,7 @@ def rewards(task: Task) -> Iterator[tuple[str, dict[str, Any], int]]:
     text = {"type": "similarity", "text": task.text}
     yield "text, SigLIP", {**text, "encoder": "siglip"}, 4
     yield "text with baseline, SigLIP", {**text, "encoder": "siglip", "baseline": task.baseline}, 4
-    yield "text, X-CLIP", {**text, "every": 16}, 1
+    yield "text, X-CLIP", {**text, "encoder": "xclip", "every": 16}, 1
     yield "video, X-CLIP", {"type": "similarity", "video": task.demo, "every": 16}, 1
     for align in ("time", "initial", "sequence", "orca", "ot", "temporal_ot"):
         sampling = {} if align == "orca" else {"stride": 2}

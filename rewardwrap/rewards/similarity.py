@@ -11,6 +11,7 @@ from rewardwrap import encoders
 from rewardwrap.arrays import Array
 from rewardwrap.checks import choice, fraction, whole
 from rewardwrap.demos import find_demos, find_images
+from rewardwrap.encoders.blend import Blend
 from rewardwrap.engine.reward import Batch, Run
 from rewardwrap.media.videos import Video, Videos, last_frames, read_video, spread
 from rewardwrap.rewards.clip_scorer import ClipScorer, ScorerOptions
@@ -28,7 +29,8 @@ class Similarity(ClipScorer):
     """Compares embeddings with the goal's: each step's frame, or a clip in `every` steps.
 
     Args:
-        encoder: See `encoders.load`. By default DINOv2's patches for an image, else "xclip".
+        encoder: See `encoders.load`. By default DINOv2's patches for an image, "xclip" for a video,
+            and for a text, a `Blend` of "xclip" and "siglip".
         text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such,
             or a template such as "{task}" that each episode fills with its sentence or image.
         baseline: The scene without the goal, in the same form. It turns on VLM-RM's projection.
@@ -72,10 +74,16 @@ class Similarity(ClipScorer):
         self._score, self._alpha = choice("score", score, SCORES), fraction("alpha", alpha)
         if baseline is not None and score != "cosine":
             raise ValueError(f"A baseline works with the cosine only, got {score=}.")
-        model = _DEFAULT_ENCODERS[self._form] if encoder is None else encoder
-        self.encoder = encoders.load(
-            model, device=device, precision=precision, batch_size=batch_size
-        )
+        runtime: dict[str, Any] = {
+            "device": device,
+            "precision": precision,
+            "batch_size": batch_size,
+        }
+        if encoder is None and self._form == "text" and not self._has_xclip_statistics():
+            self.encoder: encoders.Encoder = Blend(**runtime)
+        else:
+            model = _DEFAULT_ENCODERS[self._form] if encoder is None else encoder
+            self.encoder = encoders.load(model, **runtime)
         self._frames = self.encoder.frames if frames is None else whole("frames", frames)
         self._check_form()
         view = self.encoder.view(self.view, self._frames)
@@ -87,6 +95,10 @@ class Similarity(ClipScorer):
         self._baselines = (
             None if baseline is None else Goals(self, baseline, None, self._read, find=find)
         )
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return super().settings | ({"encoder": Blend.name} if type(self.encoder) is Blend else {})
 
     @property
     def demos(self) -> list[Video]:
@@ -143,6 +155,11 @@ class Similarity(ClipScorer):
         else:
             clips = [read_video(v, self.view, limit=self._frames) for v in goal]
         return [clip[spread(len(clip), self._frames)] for clip in clips]
+
+    def _has_xclip_statistics(self) -> bool:
+        """Statistics from 0.1.0 name no encoder for a text, and hold for X-CLIP alone."""
+        statistics = self.schedule.statistics
+        return statistics is not None and (statistics.settings or {}).get("encoder", "") is None
 
     def _check_form(self) -> None:
         if self._form == "text":
