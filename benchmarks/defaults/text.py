@@ -1,18 +1,16 @@
-"""`python -m benchmarks.defaults.text [vlm]`: AUROCs of rewards from a sentence.
+"""`python -m benchmarks.defaults.text`: AUROCs of rewards from a sentence.
 
 Clips of 8 steps from late in the demos are set against clips of failures. A model of images sees
 the last frame of each.
 """
 
 import functools
-import sys
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-import rewardwrap as rw
 from benchmarks.defaults import FOLDER, HELD_OUT, TASKS, auroc, experts, failures
 from benchmarks.teaching.tasks import Task
 from rewardwrap import encoders
@@ -37,12 +35,6 @@ SCENES = {
     "Pendulum-v1": "a pendulum",
     "point_mass-easy": "a ball and a target",
     "walker-walk": "a robot",
-}
-QUESTIONS = {
-    "cartpole-swingup": "Is the pole standing upright on the cart?",
-    "walker-stand": "Is the robot standing upright?",
-    "ball_in_cup-catch": "Is the ball inside the cup?",
-    "Pendulum-v1": "Is the pendulum pointing up?",
 }
 NEUTRAL = "a picture"
 
@@ -99,23 +91,15 @@ def similarities(task: Task, clips: np.ndarray) -> Iterator[tuple[str, list[np.n
             yield f"{name}, baseline {label}", scores
 
 
-def answers(task: Task, clips: np.ndarray) -> Iterator[tuple[str, list[np.ndarray]]]:
-    spec = {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "question": QUESTIONS[task.env]}
-    yield (
-        "vlm, SmolVLM-256M",
-        [rw.score({"type": "vlm", **spec}, clips[[0, *range(len(clips))], -1])],
-    )
-
-
-def main(kind: str = "similarity") -> None:
+def main() -> None:
     torch.set_num_threads(1)
     rows: dict[str, list[str]] = {}
-    headings, candidates, stride = [], *((answers, 2) if kind == "vlm" else (similarities, 1))
-    for task in TASKS if kind == "vlm" else TASKS + HELD_OUT:
-        groups = {name: clips[stride - 1 :: stride] for name, clips in clips_of(task).items()}
+    headings = []
+    for task in TASKS + HELD_OUT:
+        groups = clips_of(task)
         ends = np.cumsum([len(clips) for clips in groups.values()])[:-1]
         headings += [f"{task.env}, {name}" for name in list(groups)[1:]]
-        for name, each in candidates(task, np.concatenate(list(groups.values()))):
+        for name, each in similarities(task, np.concatenate(list(groups.values()))):
             split = [np.split(scores, ends) for scores in each]
             for group in range(1, len(groups)):
                 cell = ", ".join(f"{auroc(parts[0], parts[group]):.2f}" for parts in split)
@@ -126,4 +110,4 @@ def main(kind: str = "similarity") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

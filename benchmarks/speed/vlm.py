@@ -1,5 +1,6 @@
 """The vlm reward's question on 8 Pendulum envs, with SmolVLM-256M. Times are CPU time."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 
@@ -12,8 +13,9 @@ from PIL import Image
 import rewardwrap as rw
 from benchmarks.speed import Row
 
-MODEL, ENVS, TOLERANCE = "HuggingFaceTB/SmolVLM-256M-Instruct", 8, 0.05
-QUESTIONS = ["Is the red rod pointing up?", "Is the pendulum upright?", "Is the rod vertical?"]
+MODEL, QUESTION, ENVS = "HuggingFaceTB/SmolVLM-256M-Instruct", "Is the red rod pointing up?", 8
+TOLERANCE = 0.1
+"""It allows for bf16, and for our resizing a frame once where the processor does so twice."""
 ACTIONS = np.zeros((ENVS, 1), np.float32)
 
 
@@ -25,7 +27,7 @@ def plain(dtype: torch.dtype) -> Callable[[], list[float]]:
     """Calls transformers for each frame, and like ours does not cut the frame into tiles."""
     processor, envs = transformers.AutoProcessor.from_pretrained(MODEL), pendulums()
     model = transformers.AutoModelForImageTextToText.from_pretrained(MODEL, dtype=dtype)
-    content = [{"type": "image"}, {"type": "text", "text": f"{QUESTIONS[0]} Answer Yes or No."}]
+    content = [{"type": "image"}, {"type": "text", "text": f"{QUESTION} Answer Yes or No."}]
     messages = [{"role": "user", "content": content}]
     chat = processor.apply_chat_template(messages, add_generation_prompt=True)
     answers = processor.tokenizer.encode(" Yes No", add_special_tokens=False)
@@ -45,8 +47,8 @@ def plain(dtype: torch.dtype) -> Callable[[], list[float]]:
     return step
 
 
-def wrapped(questions: list[str]) -> Callable[[], np.ndarray]:
-    spec = {"type": "vlm", "model": MODEL, "question": questions, "device": "cpu"}
+def wrapped() -> Callable[[], np.ndarray]:
+    spec = {"type": "vlm", "model": MODEL, "question": QUESTION, "device": "cpu"}
     [reward] = rw.rewards.build(spec)
     rw.score(reward, np.zeros((2, 8, 8, 3), np.uint8))  # Loads the weights.
     envs = rw.wrap(pendulums(), reward=reward)
@@ -61,9 +63,10 @@ def timed(step: Callable[[], object]) -> tuple[np.ndarray, float]:
 
 
 def rows() -> Iterator[Row]:
-    scores, ours = timed(wrapped(QUESTIONS[:1]))
+    scores, ours = timed(wrapped())
     for name, dtype in {"fp32": torch.float32, "bf16": torch.bfloat16}.items():
         expected, baseline = timed(plain(dtype))
+        print(f"Plain {name} scores {expected.round(3)}, ours {scores.round(3)}", file=sys.stderr)
         gap = np.abs(scores - expected).max()
         assert gap < TOLERANCE, f"The scores {scores} differ from {expected} in {name}."
         yield Row(f"vlm question, against plain {name} calls", ours, baseline, gap)
@@ -74,4 +77,3 @@ if __name__ == "__main__":
     for work, ours, baseline, gap, _ in rows():
         times = f"{1 / ours:.2f} s a frame against {1 / baseline:.2f}"
         print(f"{work}: {times}, {ours / baseline:.2f}x, largest gap {gap:.3f}", flush=True)
-    print(f"{len(QUESTIONS)} wordings: {1 / timed(wrapped(QUESTIONS))[1]:.2f} s a frame")

@@ -13,7 +13,7 @@ from rewardwrap.encoders import load
 from rewardwrap.encoders.base import Encoder
 
 _IMAGE_SHARE = 0.75
-"""Chosen with `benchmarks.defaults.text`. With less, a lying walker can beat a standing one."""
+"""Chosen with `benchmarks.defaults.text`. With 2/3, a lying walker tied a standing one."""
 
 
 class Blend(Encoder):
