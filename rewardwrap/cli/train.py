@@ -80,7 +80,7 @@ def train(
     def policy(observation: Any) -> Any:
         return agent.predict(observation, deterministic=True)[0][()]
 
-    settings.update(reward=None, training=False)
+    settings.update(reward=None, watch=None, training=False)
     with make(env, **settings) as testing:
         random = true_return(testing, random_policy(testing, seed), episodes, _EVALUATION_SEED)
         trained = true_return(testing, policy, episodes, _EVALUATION_SEED)

@@ -29,13 +29,22 @@ def as_clip(video: Video) -> Clip:
         stored = vars(video)
     elif isinstance(video, str | os.PathLike) and is_recording(video):
         with naming(video), np.load(existing(video)) as file:
-            stored = {key: file[key] for key in ("fps", "terminated", "success") if key in file}
+            stored = {
+                key: file[key] for key in ("fps", "terminated", "success", "rewards") if key in file
+            }
     else:
         return clip
     labels = {key: stored.get(key) for key in ("terminated", "success")}
     terminated, success = (None if value is None else bool(value) for value in labels.values())
     fps = float(stored["fps"]) if "fps" in stored else None
-    return replace(clip, fps=fps, terminated=terminated, success=success, is_episode=True)
+    return replace(
+        clip,
+        fps=fps,
+        terminated=terminated,
+        success=success,
+        rewards=stored["rewards"],
+        is_episode=True,
+    )
 
 
 def edited(video: Video, selection: Selection) -> Video:

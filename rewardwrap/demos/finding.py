@@ -1,6 +1,7 @@
 """The one way from what a user gives, such as a path or a dataset's id, to a list of videos."""
 
 import glob
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -121,8 +122,9 @@ def _open(source: Any, selection: Selection) -> tuple[list[Video], list[Video]]:
     elif _is_id(os.fspath(source)):
         return [*_open_id(os.fspath(source), selection)], []
     else:
-        for root in _matches(source):
-            for path in folders.sources_at(root):
+        root, matches = _matches(source)
+        for match in matches:
+            for path in folders.sources_at(match):
                 own: Sequence[Video] = [path]
                 if (episodes := _open_dataset(path, selection)) is not None:
                     own, has_cameras, is_numbered = episodes, True, True
@@ -171,14 +173,20 @@ def _open_id(name: str, selection: Selection) -> list[Clip]:
     return lerobot.read(dataset, selection)
 
 
-def _matches(source: Any) -> list[Path]:
-    """The path itself or, if there is none and it is a pattern such as *.mp4, what it matches."""
+def _matches(source: Any) -> tuple[Path, list[Path]]:
+    """The path itself or, if there is none and it is a pattern such as *.mp4, what it matches.
+
+    The first value is the part of the path that the user has named in full.
+    """
     pattern = os.path.expanduser(source)
     paths = [] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-    if paths and all(map(decoding.is_still, paths)):
+    if not paths:
+        return existing(source), [existing(source)]
+    if all(map(decoding.is_still, paths)):
         raise ValueError(f"{source} matches still images. Give their folder, or a list of them.")
-    matches = map(existing, sorted(paths) or [source])
-    return sorted(matches, key=lambda path: (path.parent, name_parts(path)))
+    named = itertools.takewhile(lambda part: glob.escape(part) == part, Path(pattern).parts)
+    matches = sorted(map(existing, paths), key=lambda path: (path.parent, name_parts(path)))
+    return Path(*named).absolute(), folders.like_a_folder(matches)
 
 
 def _is_one_video(source: Any, videos: list[Video]) -> bool:

@@ -39,6 +39,16 @@ def sources_at(path: Path) -> list[Path]:
     return list(_walk(path, set()))
 
 
+def like_a_folder(matches: list[Path]) -> list[Path]:
+    """What a pattern matched, under the rules for the entries of a folder."""
+    videos = _with(matches, decoding.VIDEO_SUFFIXES)
+    stubs = set(videos) - set(_without_stubs(videos))
+    recordings = {v: v.with_suffix(".npz") for v in videos if is_recording(v.with_suffix(".npz"))}
+    paths = [recordings.get(path, path) for path in matches if path not in stubs]
+    real = {path.resolve(): path for path in sorted(paths, key=Path.is_symlink, reverse=True)}
+    return [path for path in dict.fromkeys(paths) if real[path.resolve()] == path]
+
+
 def image_sequences(folder: Path, selection: Selection) -> tuple[list[Path | Clip], bool]:
     """The videos that a folder of numbered images holds, and whether their names have a camera.
 
@@ -87,7 +97,7 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
             "be the video. Name the one you mean, or give the images a folder of their own."
         )
     # Beside videos or frames, an HDF5 file holds the states of the same episodes.
-    if not files and not is_numbered:
+    if not files and not is_numbered and all(map(is_dataset, found)):
         found += [source for e in entries if hdf5.is_dataset(e) for source in _walk(e, seen)]
     yield from found or ([path] if images else [])
 

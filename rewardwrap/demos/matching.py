@@ -50,17 +50,23 @@ _BLACK = 16  # The grey level up to which a border is a black bar.
 
 
 def match_env(
-    videos: Sequence[Video], view: View, run: Callable[[Any], Any], *, strict: bool = True
+    videos: Sequence[Video],
+    view: View,
+    run: Callable[[Any], Any],
+    *,
+    strict: bool = True,
+    is_same_task: bool = True,
 ) -> list[Video]:
     """Compares demos with the env's present frame. It neither steps nor resets the env.
 
     Args:
         run: Calls a function on the env, as `Reward.setup` is given.
         strict: Whether the reward needs demos of this very scene, as one that compares pixels does.
+        is_same_task: False if the frame may show another task, whose objects have other colours.
     """
     view = view._replace(sees_context=False)
     shot, cameras = run(partial(shot_of, view)), partial(run, partial(other_cameras, view))
-    return match_shot(videos, shot, cameras, strict=strict)
+    return match_shot(videos, shot, cameras, strict=strict and is_same_task, swaps=is_same_task)
 
 
 def match_shot(
@@ -69,11 +75,13 @@ def match_shot(
     cameras: Callable[[], Cameras | None] = lambda: None,
     *,
     strict: bool = True,
+    swaps: bool = True,
 ) -> list[Video]:
     """The same videos, except that each one that needs a correction is replaced.
 
     Args:
         cameras: Draws what a MuJoCo env's cameras show. It is called only if a demo is in doubt.
+        swaps: Whether red and blue may be swapped.
     """
     places = [place for place, video in enumerate(videos) if as_clip(video).is_checked]
     if not places or shot.frame.std() < _BLANK:  # Some games and simulators begin with no picture.
@@ -88,6 +96,9 @@ def match_shot(
         if len(chosen[place]) > 1:
             _report_ambiguity(videos[place], chosen[place], strict)
     corrections = {place: own[0] for place, own in chosen.items() if len(own) == 1 and own[0]}
+    if not swaps:
+        turns = {place: tuple(n for n in own if n != "bgr") for place, own in corrections.items()}
+        corrections = {place: own for place, own in turns.items() if own}
     for correction in dict.fromkeys(corrections.values()):
         first, *rest = (videos[place] for place in corrections if corrections[place] == correction)
         subject = name_of(first, "The demo") + (f" and {len(rest)} more are" if rest else " is")

@@ -2,8 +2,7 @@
 
 A reset shows as a jump: one step that changes the picture much more than the steps around it. A
 title, a pop-up, dropped frames and a light that comes on are jumps too. A jump is therefore a reset
-only if it undoes a gradual change, and the picture is then back at the start or makes the same
-journey again.
+only if it undoes a gradual change, and the video then makes the same journey again.
 """
 
 import warnings
@@ -23,6 +22,7 @@ _NOISE = 0.05  # Grey levels, as a root mean square over the blurred picture.
 _NEIGHBOURS = 3  # The steps on each side that a jump is compared with.
 _OVER_FAST, _OVER_SLOW = 1.25, 5  # An episode may end at full speed or start so, but seldom both.
 _NEAR = 0.5  # Two frames are alike if they differ by less than this part of the jump.
+_AT_REST = 0.1  # An episode has come to rest if its last frames differ by less than this part.
 _SHORTEST = 5  # Frames in an episode.
 
 
@@ -104,6 +104,9 @@ def _is_reset(before: np.ndarray, after: np.ndarray) -> bool:
     is_large = jump > _distance(before, before[-1]).max() / 4
     is_unusual = jump > _OVER_FAST * np.quantile(_distance(before[1:], before[:-1]), 0.9)
     is_back = _distance(before[0], after[0]) < _NEAR * jump
+    is_cut_off = len(after) < len(before) / 2
+    repeats = is_back and (is_cut_off or _distance(after, before[-1]).min() < _NEAR * jump)
     # Where starts are random, the next episode begins elsewhere but ends at the same goal.
+    rests = _distance(before[-_SHORTEST:], before[-1]).max() < _AT_REST * jump
     ends_alike = len(after) >= _SHORTEST and _distance(before[-1], after[-1]) < _NEAR * jump
-    return bool(has_travelled and is_large and is_unusual and (is_back or ends_alike))
+    return bool(has_travelled and is_large and is_unusual and (repeats or (rests and ends_alike)))

@@ -25,7 +25,8 @@ def options_trained_with(agent: Path, env_id: str) -> dict[str, Any]:
     with naming(path, AttributeError):
         settings = json.loads(path.read_bytes())
         options = settings["options"] if settings.get("env") == env_id else {}
-        return {k: v for k, v in options.items() if k not in ("reward", "env_weight", "lag")}
+        unused = ("reward", "env_weight", "lag", "watch")
+        return {key: value for key, value in options.items() if key not in unused}
 
 
 def load_policy(path: Path, env: Env, vecnormalize: Path | None = None) -> Policy:

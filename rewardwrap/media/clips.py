@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from rewardwrap.media.decoding import Picture
 
 
@@ -14,7 +16,7 @@ class Clip:
         name: For messages, such as "/data/lift.hdf5, episode 3".
         pictures: Decodes the frames, each time that it is called.
         length: The number of frames, if that is known without decoding.
-        fps, task, success, terminated: What the source says of the episode, or None.
+        fps, task, success, terminated, rewards: What the source says of the episode, or None.
         is_episode: Whether the source says that this is one episode, so that it is never split.
         is_checked: Whether it is compared with the env, if it is a demo.
     """
@@ -26,6 +28,7 @@ class Clip:
     task: str | None = None
     success: bool | None = None
     terminated: bool | None = None
+    rewards: np.ndarray | None = field(default=None, repr=False)
     is_episode: bool = True
     is_checked: bool = True
 

@@ -3,7 +3,7 @@
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -78,20 +78,3 @@ def is_recording(source: object) -> bool:
         return False
     with zipfile.ZipFile(Path(source).expanduser()) as file:
         return {"format_version.npy", "frames.npy"} <= set(file.namelist())
-
-
-class Outcome(NamedTuple):
-    """How a recorded episode ended, and the env's own reward for each of its steps."""
-
-    terminated: bool
-    rewards: np.ndarray
-
-
-def outcome_of(source: object) -> Outcome | None:
-    """Reads no frames. Returns None for a video that is not a recording."""
-    if isinstance(source, Recording):
-        return Outcome(source.terminated, source.rewards)
-    if not isinstance(source, str | Path) or not is_recording(source):
-        return None
-    with naming(source), np.load(existing(source)) as file:
-        return Outcome(bool(file["terminated"]), file["rewards"])

@@ -68,9 +68,9 @@ class Goals(Generic[Goal]):
 
     def match(self, reward: Reward, run: Run, strict: bool = False) -> None:
         """Reads again the goals that are turned or BGR, compared with the env. See `match_env`."""
-        self._is_turned = reward.is_turned
+        self._is_turned, is_one_task = reward.is_turned, len(self._videos) == 1
         for name, videos in self._videos.items():
-            matched = match_env(videos, reward.view, run, strict=strict)
+            matched = match_env(videos, reward.view, run, strict=strict, is_same_task=is_one_task)
             if self._read and any(map(operator.is_not, matched, videos)):
                 self.by_name[name], self._embedded = self._read(matched), {}
 

@@ -36,6 +36,9 @@ def verdict(run: Table) -> dict[str, str]:
     if (count := len(true)) < MIN_EPISODES:
         text = f"Too early to tell: {count} episodes have ended, and it takes {MIN_EPISODES}."
         return {"status": "incomplete", "text": text}
+    if np.ptp(true) == 0 and np.isnan(success).all():
+        text = f"The true return is always {true[0]:.4g} and no success is reported, so neither"
+        return {"status": "incomplete", "text": f"{text} can show whether the task is learned."}
     size = max(_LEAST, count // _PARTS)
     last = slice(count - max(size, count // 5), None)
     parts = [slice(start, start + size) for start in range(0, last.start - size + 1, size)]

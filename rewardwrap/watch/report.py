@@ -32,17 +32,31 @@ def report(folder: PathLike, out: PathLike | None = None) -> dict[str, str]:
         run = {name: column[is_finite] for name, column in run.items()}
     if not len(run["step"]):
         raise ValueError(f"No episode in {folder} has a finite return.")
+    if np.isfinite(run["success"]).any():  # Some envs give the key only when they succeed.
+        run["success"] = np.nan_to_num(run["success"])
+    if len(logs) > 1:
+        notes.append(f"These logs are shown as one run: {', '.join(log.name for log in logs)}.")
     results = {
         "name": folder.name,
         "episodes": len(run["step"]),
         "notes": notes,
-        "verdict": (verdict := analysis.verdict(run)),
+        "verdict": (verdict := _verdict(run, list(logs))),
         **_curves(run),
         "videos": _videos(list(logs), run),
     }
     files = resources.files(__package__) / "page"
     write_page(page, files / "watch.html", [data_element("results", results)], [files / "watch.js"])
     return {**verdict, "page": str(page)}
+
+
+def _verdict(run: Table, logs: list[Path]) -> dict[str, str]:
+    """A healthy run that shares the folder must not hide a hacked one."""
+    whole = analysis.verdict(run)
+    for place, log in enumerate(logs if whole["status"] != "fail" and logs[1:] else ()):
+        own = analysis.verdict({name: column[run["log"] == place] for name, column in run.items()})
+        if own["status"] == "fail":
+            return {**own, "text": f"In {log.name}: {own['text']}"}
+    return whole
 
 
 def _latest_run(folder: Path) -> tuple[dict[Path, Table], list[str]]:

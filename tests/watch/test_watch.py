@@ -165,6 +165,26 @@ def test_runs_in_one_folder_replace_nothing_and_the_latest_is_reported(tmp_path)
     assert '"episodes":40' in page and "An earlier run is left out: episodes.csv" in page
 
 
+def test_a_hacked_run_is_not_hidden_by_a_healthy_one_in_the_same_folder(tmp_path):
+    envs = [rw.wrap(Reach(), reward=each(), watch=tmp_path) for each in (ignores_the_goal, honest)]
+    policies = [lambda own: -expert(np.float32([5, own[1]])), expert]
+    random = np.random.default_rng(0)
+    for number in range(60):
+        for env, best in zip(envs, policies, strict=True):
+            is_learned = random.random() < number / 40 - 0.2
+            play(env, best if is_learned else lambda _: random.uniform(-1, 1, 1), number)
+    for env in envs:
+        env.close()
+    found = report(tmp_path)
+    assert (found["status"], found["text"][:16]) == ("fail", "In episodes.csv:")
+
+
+def test_an_env_that_pays_nothing_gives_no_evidence():
+    steps = np.arange(100.0)
+    run = {"step": steps, "learned_return": steps, "true_return": 0 * steps}
+    assert analysis.verdict(run | {"success": steps * np.nan})["status"] == "incomplete"
+
+
 def test_a_killed_run_leaves_files_that_can_be_reported(tmp_path, root):
     script = f"""
 import os, rewardwrap as rw

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from scipy import ndimage
 
-from rewardwrap.media.recordings import Outcome, outcome_of
+from rewardwrap.demos.editing import as_clip
 from rewardwrap.media.videos import Video, spread
 
 Termination = Literal["success", "failure", "unknown"]
@@ -18,8 +18,11 @@ _CHECKED = 16  # Frames.
 
 def termination_shown(video: Video, frames: np.ndarray) -> Termination:
     """A task that is done without terminating, or by staying at its start, ends only on failure."""
-    if (outcome := outcome_of(video)) is not None:
-        return "success" if outcome.terminated and not _ends_survival(outcome) else "failure"
+    clip = as_clip(video)
+    if clip.terminated and clip.success:
+        return "success"
+    if clip.terminated is not None and clip.rewards is not None:
+        return "success" if clip.terminated and not _ends_survival(clip.rewards) else "failure"
     return "failure" if stays_at_start(frames) else "unknown"
 
 
@@ -41,7 +44,7 @@ def stays_at_start(frames: np.ndarray) -> bool:
     return bool(unexplained < _UNEXPLAINED * ((sample - sample[0]) ** 2).sum((1, 2, 3)).max())
 
 
-def _ends_survival(outcome: Outcome) -> bool:
+def _ends_survival(rewards: np.ndarray) -> bool:
     """Whether the env paid for each step that it lasted, and nothing more for ending."""
-    usual = np.median(outcome.rewards)
-    return bool(usual > 0 and outcome.rewards[-1] <= usual)
+    usual = np.median(rewards)
+    return bool(usual > 0 and rewards[-1] <= usual)
