@@ -100,6 +100,13 @@ def test_with_lag_the_same_scores_are_paid_later(server):
     assert rewards == pytest.approx([0, 0.2, 0.7])
 
 
+def test_a_student_learns_the_answers_from_a_share_of_the_frames(server):
+    env = rw.wrap(Counter(4), reward={**server.spec, "distill": 0.5})
+    paid = [episode(env, seed)[0] for seed in range(100)]
+    assert len(server.requests) <= 200
+    assert paid[-1] == pytest.approx([0.2, 0.3, 0.4, 0.5], abs=0.03)
+
+
 def test_each_episode_brings_its_own_sentence(server):
     env = rw.wrap(Counter(1), reward={**server.spec, "question": "Is it {n}?", "goal_key": "n"})
     for number in (10, 40):
