@@ -93,11 +93,12 @@ def test_one_video_teaches_progress_where_the_puck_goes(tmp_path):
     with arms.make("push", "evaluation", 1, camera=arms.CAMERA, reward=tmp_path) as env:
 
         def play(seed, act):
-            state, actions = env.reset(seed=seed)[0], []
-            for step in range(100):
+            state, actions, best = env.reset(seed=seed)[0], [], 0
+            for step in range(80):
                 actions.append(act(step, state))
                 state, paid, *_ = env.step(actions[-1])
-            return paid, actions
+                best = max(best, paid)  # The script drifts off again after it has succeeded.
+            return best, actions
 
         def expert(shift):
             moved = np.zeros(39)
