@@ -19,6 +19,7 @@ from rewardwrap.rewards import Progress
 from rewardwrap.rewards.progress import ALIVE
 from rewardwrap.rewards.progress.poses import stages
 from rewardwrap.rewards.progress.poses.decoding import decode
+from rewardwrap.rewards.progress.poses.spin import fit_spin
 from rewardwrap.rewards.progress.poses.stages import ORIGIN, Parts, Thing
 from rewardwrap.simulators.replica import Replica
 from rewardwrap.simulators.studio import Studio
@@ -250,6 +251,32 @@ def test_a_demo_that_ends_elsewhere_is_left_out_and_scattered_ends_are_refused()
         demo[:, 2, 2] = 3 * number
     with pytest.raises(stages.NoCommonGoal):
         stages.fit(shown, PARTS)
+
+
+def test_a_spin_pays_for_pace_in_the_demos_direction():
+    def turning(steps):
+        angles = np.cumsum([0, *steps])
+        return scene([0, 0, 0], np.c_[np.cos(angles), np.sin(angles), 0 * angles], [0, 0, 0])
+
+    parts = PARTS._replace(things=[Thing(np.array([1, 2]), np.array([ORIGIN]))])
+    spin = fit_spin([turning([-0.5] * 10)], parts)
+    assert spin.values(turning([-0.5, -1, -2, 0, 1])) == pytest.approx([0.2, 0.5, 0.8, 0, 0])
+    assert fit_spin([turning([1, -1] * 10)], parts) is None
+
+
+@pytest.mark.slow
+def test_finger_spin_is_paid_for_pace_before_and_after_saving(root, tmp_path):
+    folder = root / "benchmarks" / "teaching" / "demos" / "finger-spin"
+    for _ in range(2):
+        with rw.make("rewardwrap/finger-spin-v0", reward=folder) as env:
+            rw.load(env, tmp_path) if any(tmp_path.iterdir()) else None
+            env.reset(seed=0)
+            paid = []
+            for speed in (40, 0, -20, -40):
+                env.unwrapped.physics.named.data.qvel["hinge"] = speed
+                paid.append(env.step(np.zeros(2))[1])
+            assert paid[:2] == pytest.approx([ALIVE] * 2, abs=1e-3) and 0.06 < paid[2] < paid[3]
+            rw.save(env, tmp_path)
 
 
 def test_a_second_object_pays_only_after_the_first():

@@ -183,7 +183,7 @@ class Progress(Reward):
             by_goal.setdefault(goal, {})[key] = array
         if by_goal.keys() != self.best_returns.keys():
             raise ValueError(f"The state has the goals {[*by_goal]}, not {[*self.best_returns]}.")
-        route = "poses" if "paths" in next(iter(by_goal.values())) else "pixels"
+        route = "poses" if "num_points" in next(iter(by_goal.values())) else "pixels"
         if self._wanted not in ("auto", route):
             raise ValueError(f"The state pays from {route}, but this reward from {self._wanted}.")
         if route == "pixels":
@@ -214,12 +214,10 @@ class Progress(Reward):
 
     def _try_poses(self, run: Run) -> None:
         """Takes the pose route if it can. In a MuJoCo env, it says which route it has taken."""
+        learners = self.pixels.learners.items()
+        cyclic = {goal for goal, each in learners if each.demos.examples.cyclic.mean() > 0.5}
         try:
-            if any(
-                each.demos.examples.cyclic.mean() > 0.5 for each in self.pixels.learners.values()
-            ):
-                raise CannotPose("the demos show a motion that repeats")
-            self._take(PoseRoute.from_demos(self._goals, self._pose_view, run))
+            self._take(PoseRoute.from_demos(self._goals, cyclic, self._pose_view, run))
         except CannotPose as reason:
             if self._wanted == "poses":
                 raise ValueError(f"Reward {self.name!r} cannot pay from poses: {reason}.") from None

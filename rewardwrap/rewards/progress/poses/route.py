@@ -16,7 +16,8 @@ from rewardwrap.rewards.progress.cleaning import read_clean
 from rewardwrap.rewards.progress.config import TRACKING
 from rewardwrap.rewards.progress.features import with_area
 from rewardwrap.rewards.progress.poses.decoding import decode, fixed_cameras
-from rewardwrap.rewards.progress.poses.stages import NoCommonGoal, Stages, fit
+from rewardwrap.rewards.progress.poses.spin import Spin, fit_spin
+from rewardwrap.rewards.progress.poses.stages import NoCommonGoal, Parts, Stages, fit
 from rewardwrap.simulators.replica import CannotPose
 
 _THUMBNAIL = (32, 32)
@@ -28,44 +29,49 @@ class SelfCheckFailed(CannotPose):
 
 
 class PoseRoute:
-    """Has `Stages` for each goal. It learns nothing from the agent.
+    """Has `Stages` or a `Spin` for each goal. It learns nothing from the agent.
 
     Args:
-        num_points: In a pose of the env that the stages were read with.
+        num_points: In a pose of the env that the demos were read with.
     """
 
-    def __init__(self, goals: Goals[Any], stages: dict[str, Stages], num_points: int) -> None:
-        self._goals, self.stages, self._num_points = goals, stages, num_points
+    def __init__(
+        self, goals: Goals[Any], models: dict[str, Stages | Spin], num_points: int
+    ) -> None:
+        self._goals, self.models, self._num_points = goals, models, num_points
         self._known: dict[int, np.ndarray] = {}  # The poses of frames, by their hash.
 
     @classmethod
-    def from_demos(cls, goals: Goals[list[Video]], view: View, run: Run) -> Self:
-        """Raises `CannotPose` if the env or any goal's demos do not allow it."""
-        cameras, stages = run(functools.partial(fixed_cameras, camera=view.camera)), {}
+    def from_demos(cls, goals: Goals[list[Video]], cyclic: set[str], view: View, run: Run) -> Self:
+        """Raises `CannotPose` if the env or any goal's demos do not allow it.
+
+        Args:
+            cyclic: The goals whose demos show a motion that repeats.
+        """
+        cameras, models = run(functools.partial(fixed_cameras, camera=view.camera)), {}
         for name, videos in goals.by_name.items():
             videos = [videos[i] for i in spread(len(videos), min(len(videos), TRACKING.most_demos))]
+            shorten = _beginning if name in cyclic else _thinned
             with warnings.catch_warnings(action="ignore"):  # The pixel route has given them.
-                frames = [_thinned(read_clean(video, view).frames) for video in videos]
+                frames = [shorten(read_clean(video, view).frames) for video in videos]
             decoded = run(functools.partial(decode, videos=frames, cameras=cameras))
             poses = [demo for demo in decoded.poses if demo is not None]
             if len(poses) < len(videos) / 2:
                 raise SelfCheckFailed("the poses that it read do not look like the demos")
-            try:
-                stages[name] = fit(poses, decoded.parts)
-            except NoCommonGoal as error:
-                raise SelfCheckFailed("the demos end in no common place that it can see") from error
-        return cls(goals, stages, poses[0].shape[1])
+            models[name] = _fitted(poses, decoded.parts, name in cyclic)
+        return cls(goals, models, poses[0].shape[1])
 
     @classmethod
     def from_state(cls, goals: Goals[Any], states: dict[str, State]) -> Self:
-        stages = {
-            goal: Stages(*map(own.__getitem__, Stages._fields)) for goal, own in states.items()
-        }
-        return cls(goals, stages, int(next(iter(states.values()))["num_points"]))
+        models: dict[str, Stages | Spin] = {}
+        for goal, state in states.items():
+            kind = Spin if "axis" in state else Stages
+            models[goal] = kind(*(state[field] for field in kind._fields))
+        return cls(goals, models, int(state["num_points"]))
 
     def state(self, weights_only: bool) -> dict[str, State]:
         shared = {"num_points": np.array(self._num_points)}
-        return {goal: {**stages._asdict(), **shared} for goal, stages in self.stages.items()}
+        return {goal: {**model._asdict(), **shared} for goal, model in self.models.items()}
 
     def values(self, windows: list[Window], learn: bool) -> list[list[float]]:
         """From 0 to 1, for each step of each window."""
@@ -77,11 +83,15 @@ class PoseRoute:
                     "This reward read its demos with another MuJoCo model than this env's. Give "
                     'each kind of env a reward of its own, or set route="pixels".'
                 )
-            values.append(self._stages_of(window).values(poses).tolist())
+            if isinstance(model := self._model_of(window), Spin):
+                before = window.episode.memory.get("pose", window.episode.first.reading)
+                window.episode.memory["pose"], poses = poses[-1], np.r_[before[None], poses]
+            values.append(model.values(poses).tolist())
         return values
 
     def is_success(self, window: Window, learn: bool) -> bool:
-        return self._stages_of(window).has_arrived(window.samples[-1].reading)
+        model = self._model_of(window)
+        return isinstance(model, Stages) and model.has_arrived(window.samples[-1].reading)
 
     def read_video(self, video: Video, view: View, run: Run) -> np.ndarray:
         """The pose in each frame, (T, N, 3).
@@ -103,8 +113,8 @@ class PoseRoute:
             self._known = dict([*kept, *zip(keys, poses, strict=True)])
         return np.array([self._known[key] for key in keys])
 
-    def _stages_of(self, window: Window) -> Stages:
-        return self.stages[self._goals.name(window.episode)]
+    def _model_of(self, window: Window) -> Stages | Spin:
+        return self.models[self._goals.name(window.episode)]
 
 
 def tracked_view(view: View, size: Size) -> View:
@@ -113,6 +123,22 @@ def tracked_view(view: View, size: Size) -> View:
     side = min(TRACKING.side, math.sqrt(size[0] * size[1] / cameras))
     height, width = with_area((size[0], size[1] // cameras), side)
     return view._replace(size=(height, width * cameras))
+
+
+def _fitted(poses: list[np.ndarray], parts: Parts, is_cyclic: bool) -> Stages | Spin:
+    if is_cyclic:
+        if (spin := fit_spin(poses, parts)) is None:
+            raise CannotPose("the demos repeat a motion that turns no object")
+        return spin
+    try:
+        return fit(poses, parts)
+    except NoCommonGoal as error:
+        raise SelfCheckFailed("the demos end in no common place that it can see") from error
+
+
+def _beginning(frames: np.ndarray) -> np.ndarray:
+    """A motion that repeats shows its pace early on, and thinning would lose it."""
+    return frames[: TRACKING.most_frames].copy()
 
 
 def _thinned(frames: np.ndarray) -> np.ndarray:
