@@ -253,6 +253,13 @@ def test_a_demo_that_ends_elsewhere_is_left_out_and_scattered_ends_are_refused()
         stages.fit(shown, PARTS)
 
 
+def test_an_object_that_settles_by_itself_is_not_under_way():
+    still, dropped = (carries(np.zeros(3), [5, 5, 0]) for _ in range(2))
+    dropped[0, 1, 2] = 0.5
+    parts = PARTS._replace(things=[PARTS.things[0]._replace(untouched=[9])])
+    np.testing.assert_equal(stages.fit([dropped], parts), stages.fit([still], parts))
+
+
 def test_a_spin_pays_for_pace_in_the_demos_direction():
     def turning(steps):
         angles = np.cumsum([0, *steps])

@@ -116,13 +116,14 @@ def _parts(scene: Scene, tracks: list[np.ndarray], seen: np.ndarray, marks: np.n
     goals = np.append(marks, seen[np.isin(link_of[seen], scene.anatomy.objects)])
     things = []
     for link in scene.anatomy.objects:
-        touches = [any(scene.contacts(x, link).touched for x in track) for track in tracks]
-        if sum(touches) > len(tracks) / 2:
+        touches = [[scene.contacts(x, link).touched for x in track] for track in tracks]
+        if sum(map(any, touches)) > len(tracks) / 2:
             anchors = np.append(goals[link_of[goals] != link], ORIGIN)
             if model.body_dofnum[link] == 1 and (parent := model.body_parentid[link]):
                 anchors = np.array([model.ngeom + model.nsite + parent])  # A door has its frame.
             shapes = np.flatnonzero(link_of[: model.ngeom + model.nsite] == link)
             # A free object's turning is hard to see, and would swing a site that lies far out.
             is_free = len(scene.position_entries(link)) > 0
-            things.append(Thing(shapes[shapes < model.ngeom] if is_free else shapes, anchors))
+            own = shapes[shapes < model.ngeom] if is_free else shapes
+            things.append(Thing(own, anchors, [max(0, int(np.argmax(t)) - 1) for t in touches]))
     return Parts(scene.anatomy.fingers, things, np.append(goals, ORIGIN))

@@ -30,7 +30,7 @@ class Spin(NamedTuple):
 
 def fit_spin(demos: Sequence[np.ndarray], parts: Parts) -> Spin | None:
     """For the first object that most demos turn by over half a revolution, all told."""
-    for points, _ in parts.things:
+    for points in (thing.points for thing in parts.things):
         places = demos[0][0, points]
         lengths = np.linalg.norm(places[:, None] - places, axis=2)
         ends = points[list(np.unravel_index(lengths.argmax(), lengths.shape))]

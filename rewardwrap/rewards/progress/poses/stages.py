@@ -15,10 +15,16 @@ HAND, ORIGIN = -2, -1  # The two points that `_extended` adds to a pose.
 
 
 class Thing(NamedTuple):
-    """An object that the demos touch: its points, and those that its goal may be measured from."""
+    """An object that the demos touch.
+
+    Attributes:
+        points, anchors: Its own points, and those that its goal may be measured from.
+        untouched: For each demo, the last frame before anything touches it.
+    """
 
     points: np.ndarray
     anchors: np.ndarray
+    untouched: Sequence[int] = ()
 
 
 class Parts(NamedTuple):
@@ -81,6 +87,7 @@ def fit(demos: Sequence[np.ndarray], parts: Parts) -> Stages:
     reach = _travel(demos, HAND)
     stages = []
     for thing in parts.things:
+        _skip_settling(demos, thing)
         travels = np.array([_travel(demos, point) for point in thing.points])
         if travels.max() > STAGES.moved * reach:
             point = _handle(demos, thing.points[travels > travels.max() / 2])
@@ -115,6 +122,14 @@ def _stage(
     stretch = STAGES.shortest * travel / _covered(path)[-1]
     path = path[-1] + stretch * (path - path[-1]) if stretch > 1 else path
     return float(np.mean(onsets)), point, anchors[best], path, grips, approach - approach[-1]
+
+
+def _skip_settling(demos: Sequence[np.ndarray], thing: Thing) -> None:
+    """Holds an object still until it is touched, if it mostly drops or tilts long before that."""
+    pairs = list(zip(demos, thing.untouched, strict=False))
+    if sum(_onset(demo[:, thing.points[0]]) < frame / 2 for demo, frame in pairs) > len(pairs) / 2:
+        for demo, frame in pairs:
+            demo[:frame, thing.points] = demo[frame, thing.points]
 
 
 def _handle(demos: Sequence[np.ndarray], points: np.ndarray) -> int:
