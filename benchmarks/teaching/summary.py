@@ -47,8 +47,8 @@ def table() -> str:
 
 def plot() -> None:
     found = results()
-    figure, lines = Figure(figsize=(12, 7.5), layout="constrained"), {}
-    for task, axes in zip(TASKS, figure.subplots(3, 4).flat, strict=False):
+    figure, lines = Figure(figsize=(12, 10), layout="constrained"), {}
+    for task, axes in zip(TASKS, figure.subplots(4, 4).flat, strict=False):
         axes.set_title(task.name, fontsize=10)
         for number, reward in enumerate(REWARDS):
             for run in found[task, reward]:

@@ -56,7 +56,7 @@ TASKS = [
     Task("point_mass-easy", "SAC", 8, 28_000, seeds=1, listed=False),
     Task("reacher-easy", "SAC", 4, 30_000, seeds=1, listed=False),
     Task("InvertedPendulum-v5", "SAC", 1, 22_000, seeds=1, listed=False, held_out=True),
-    Task("finger-spin", "SAC", 4, 40_000, seeds=1, listed=False, held_out=True),
+    Task("finger-spin", "SAC", 4, 40_000, seeds=1, listed=False),
 ]
 
 

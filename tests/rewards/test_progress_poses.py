@@ -267,7 +267,7 @@ def test_a_spin_pays_for_pace_in_the_demos_direction():
 
     parts = PARTS._replace(things=[Thing(np.array([1, 2]), np.array([ORIGIN]))])
     spin = fit_spin([turning([-0.5] * 10)], parts)
-    assert spin.values(turning([-0.5, -1, -2, 0, 1])) == pytest.approx([0.2, 0.5, 0.8, 0, 0])
+    assert spin.values(turning([-0.5, -1, -2, 0, 1])) == pytest.approx([1 / 17, 0.2, 0.5, 0, 0])
     assert fit_spin([turning([1, -1] * 10)], parts) is None
 
 
@@ -282,7 +282,7 @@ def test_finger_spin_is_paid_for_pace_before_and_after_saving(root, tmp_path):
             for speed in (40, 0, -20, -40):
                 env.unwrapped.physics.named.data.qvel["hinge"] = speed
                 paid.append(env.step(np.zeros(2))[1])
-            assert paid[:2] == pytest.approx([ALIVE] * 2, abs=1e-3) and 0.06 < paid[2] < paid[3]
+            assert paid[:2] == pytest.approx([ALIVE] * 2, abs=1e-3) and 0.052 < paid[2] < paid[3]
             rw.save(env, tmp_path)
 
 

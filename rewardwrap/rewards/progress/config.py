@@ -127,7 +127,7 @@ class Stages:
     close: float = 0.15  # One that ends this near to the others is always kept.
     most_scatter: float = 0.5  # Demos that end further apart than this show no common goal.
     fast: float = 0.9  # The quantile of a spinning object's speeds that the demos aim for.
-    half_pace: float = 2.0  # A step that turns as far as this many such frames pays half.
+    half_pace: float = 4.0  # A step that turns as far as this many such frames pays half.
 
 
 PIXELS = Pixels()
