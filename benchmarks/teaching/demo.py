@@ -14,7 +14,7 @@ from rewardwrap.media.videos import write_video
 
 
 def main(
-    task: str = "drawer-open",
+    task: str = "door-open",
     steps: int = arms.STEPS,
     seed: int = 0,
     out: Path = Path("runs/robot"),

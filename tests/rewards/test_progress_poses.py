@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import gc
 import pickle
 from pathlib import Path
 
@@ -89,9 +90,11 @@ def test_the_expert_earns_more_than_its_actions_elsewhere_and_than_a_mime(reward
 
 def test_set_up_leaves_the_episode_and_every_random_stream_alone(capsys):
     def episodes(env):
+        gc.collect()  # An unclosed env that is collected later would black out this one.
         np.random.seed(0)
-        seen = [env.reset(seed=3)[0], env.step(np.full(3, 0.1))[0], env.reset()[0], env.render()]
-        return [*seen, np.random.random()]
+        with env:
+            seen = [env.reset(seed=3)[0], env.step(np.full(3, 0.1))[0], env.reset()[0]]
+            return [*seen, env.render(), np.random.random()]
 
     plain = episodes(rw.wrap(Gantry(), camera="front"))
     np.testing.assert_equal(episodes(rw.wrap(Gantry(), reward=Progress(demos(1)))), plain)
