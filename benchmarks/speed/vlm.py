@@ -14,8 +14,8 @@ import rewardwrap as rw
 from benchmarks.speed import Row
 
 MODEL, QUESTION, ENVS = "HuggingFaceTB/SmolVLM-256M-Instruct", "Is the red rod pointing up?", 8
-TOLERANCE = 0.1
-"""It allows for bf16, and for our resizing a frame once where the processor does so twice."""
+TOLERANCES = {"fp32": 0.05, "bf16": 0.1}
+"""Against a baseline in bf16, both sides have rounding errors."""
 ACTIONS = np.zeros((ENVS, 1), np.float32)
 
 
@@ -68,7 +68,7 @@ def rows() -> Iterator[Row]:
         expected, baseline = timed(plain(dtype))
         print(f"Plain {name} scores {expected.round(3)}, ours {scores.round(3)}", file=sys.stderr)
         gap = np.abs(scores - expected).max()
-        assert gap < TOLERANCE, f"The scores {scores} differ from {expected} in {name}."
+        assert gap < TOLERANCES[name], f"The scores {scores} differ from {expected} in {name}."
         yield Row(f"vlm question, against plain {name} calls", ours, baseline, gap)
 
 

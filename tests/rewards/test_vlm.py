@@ -36,7 +36,7 @@ class Tiny:
 
     def chances(self, chat, frames, goal, *answers):
         mark = "".join(tiny_vlm.SPECIAL[6:9]) if self.kind == "qwen3_vl" else "<image>"
-        whole = {"do_image_splitting": False, "do_resize": False} if self.kind == "idefics3" else {}
+        whole = {"do_image_splitting": False} if self.kind == "idefics3" else {}
         inputs = self.processor(
             text=[chat.format(mark * len(frames), goal)],
             images=[list(map(Image.fromarray, frames))],

@@ -53,9 +53,8 @@ class LocalModel:
         for word in form.answers:
             if not _answer_ids(source)[word]:
                 raise ValueError(f"{source} has no single token for {word!r}. Use another model.")
-        self._options = dict(processor or {})
-        if self._kind in _TILING and not self._options.get("do_image_splitting"):
-            self._options = {"do_image_splitting": False, "do_resize": False, **self._options}
+        whole = {"do_image_splitting": False} if self._kind in _TILING else {}
+        self._options = {**whole, **(processor or {})}
 
     def log_probabilities(self, clips: np.ndarray, prompts: Sequence[Sequence[str]]) -> np.ndarray:
         model = frozen(_load, self._runtime.placement, self._source)
