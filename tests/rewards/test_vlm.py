@@ -13,7 +13,7 @@ import rewardwrap as rw
 from rewardwrap.compat.transformers import load_processor
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_video
-from rewardwrap.rewards.vlm import attention, local
+from rewardwrap.rewards.vlm import local
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*the scores may mean little")
 
@@ -114,13 +114,6 @@ def test_bf16_stays_close_and_its_answers_are_not_rounded(models):
     head = torch.nn.Linear(2, 2, bias=False).bfloat16().requires_grad_(False)
     head.weight[:], hidden = torch.tensor([20, 1 / 32]), torch.ones(1, 2).bfloat16()
     assert local._refined([1], head, (hidden,), head(hidden)).tolist() == [[20, 20 + 1 / 32]]
-
-
-def test_attention_by_head_agrees_with_the_fused_kernel():
-    parts = torch.randn(3, 2, 9, 4, 8, generator=torch.Generator().manual_seed(0)).transpose(2, 3)
-    expected = torch.nn.functional.scaled_dot_product_attention(*parts, scale=0.3).transpose(1, 2)
-    ours, _ = attention.attend(torch.nn.Identity(), *parts.bfloat16(), None, scaling=0.3)
-    assert (ours - expected).abs().max() < 0.03
 
 
 def test_a_pickle_holds_no_weights_and_scores_the_same(models):

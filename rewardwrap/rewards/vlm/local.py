@@ -18,7 +18,6 @@ from rewardwrap.encoders.base import Runtime
 from rewardwrap.encoders.loading import frozen
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.extras import require
-from rewardwrap.rewards.vlm.attention import register_attention
 from rewardwrap.rewards.vlm.forms import QUESTION, STATEMENT, Form, word_of
 
 _SHARES_PREFIX = {"idefics3", "qwen3_vl"}
@@ -167,8 +166,6 @@ def _load(source: str) -> nn.Module:
     )
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    if model.config.model_type in _TILING:
-        model.set_attn_implementation({"vision_config": register_attention()})
     ids = [index for own in _answer_ids(source).values() for index in own]
     model.get_output_embeddings().register_forward_hook(functools.partial(_refined, ids))
     return model
