@@ -136,6 +136,14 @@ def test_the_frames_shown_are_those_that_the_model_got(show):
     np.testing.assert_array_equal(seen(page)[-1], given[-1][-1, 2:6, 1:7])
 
 
+def test_the_best_and_worst_paid_frames_are_shown_without_any_success(show):
+    page = show(labelled(failure=[(0, 30, 10, 50), (0, 60, 20, 40)]), level())
+    captions = page.locator("#extremes figcaption").all_text_contents()
+    assert captions == [f"{value}failure" for value in (60, 50, 40, 10, 20, 30)]
+    image = base64.b64decode(page.locator("#extremes img").first.get_attribute("src").split(",")[1])
+    assert np.asarray(Image.open(io.BytesIO(image))).min() == 60
+
+
 def test_a_full_page_says_so_and_still_measures_everything(show, monkeypatch):
     monkeypatch.setattr(report, "MAX_BYTES", 1)
     page = show(labelled(successful=[RISING] * 2, failure=[(0, 1)]), level())
