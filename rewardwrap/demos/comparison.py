@@ -19,6 +19,7 @@ _STILL = 12  # Grey levels by which a pixel of the background may change, as com
 _VISIBLE = (0.5, 3)  # Grey levels, from a background of faint lines to a full picture.
 _VOTES = 0.14  # The part of all cells that must favour a change.
 _MAJORITY = 5  # They must be this many times the cells that are against it.
+_PLAIN = 8  # The standard deviation in grey levels below which a background is nearly blank.
 _EDGE = 2  # Grey levels, as a root mean square over a cell after a high-pass filter.
 _FOUND = 0.4  # The same scene has at least this part of the edges.
 _DIFFERENT, _MUCH = 20, 0.3  # Another scene differs by these grey levels in this part of the cells.
@@ -68,7 +69,11 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     votes = _VOTES * (2 if len(demo) == 1 else 1)
     if not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
         best = ()
-    if best and _wins_by_hiding(background, grey, best, votes / 2):
+    if (
+        best
+        and np.nanstd(background) < _PLAIN
+        and _wins_by_hiding(background, grey, best, votes / 2)
+    ):
         best = ()
     # A mirror image of a symmetric scene fits as well as the scene does.
     rivals = [names for names in fits if best and not fits[best].beats(fits[names], votes / 2)]
