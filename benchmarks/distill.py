@@ -102,7 +102,7 @@ def teach(task: Task, seed: int) -> None:
             agent.learn(2 * task.steps)
         else:
             agent = make_agent(env, "ppo", task.steps, seed)
-            learn(agent, 2 * task.steps, lambda step, info: None)
+            learn(agent, 2 * task.steps, lambda *_: None)
     result = {"task": task.name, "seed": seed, "tests": tests, "curve": curve.binned()}
     write(f"{task.env}_{task.algorithm}_{seed}", result)
 
