@@ -71,7 +71,8 @@ def rewarded(task: str, reward: str) -> gym.Env:
     if reward == "own":  # Scaled to at most 1 for each agent step, as `progress` is.
         env = arms.make(task, "training")
         return gym.wrappers.TransformReward(env, lambda paid: paid / (10 * arms.REPEAT))
-    return arms.make(task, "training", camera=arms.CAMERA, reward=progress(task, REWARDS[reward]))
+    picture = {"camera": arms.CAMERA, "quality": "draft"}  # In case it falls back to pixels.
+    return arms.make(task, "training", **picture, reward=progress(task, REWARDS[reward]))
 
 
 def run(task: str, reward: str, seed: int) -> dict:

@@ -53,7 +53,7 @@ def train(task: Task, env: gym.Env, seed: int) -> Policy:
         agent.learn(task.steps)
     else:
         agent = make_agent(env, "ppo", task.steps, seed)
-        learn(agent, task.steps, lambda step, info: None)
+        learn(agent, task.steps, lambda *_: None)
     return lambda observation: agent.predict(observation, deterministic=True)[0][()]
 
 

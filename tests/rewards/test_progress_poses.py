@@ -15,7 +15,9 @@ from scipy.ndimage import gaussian_filter
 from scipy.stats import spearmanr
 
 import rewardwrap as rw
+from rewardwrap.evaluation import evaluate
 from rewardwrap.media.images import View
+from rewardwrap.media.videos import write_video
 from rewardwrap.rewards import Progress
 from rewardwrap.rewards.progress import ALIVE
 from rewardwrap.rewards.progress.poses import stages
@@ -125,6 +127,12 @@ def test_poses_that_do_not_look_like_the_demos_are_not_used():
         rw.wrap(Gantry(), reward=Progress(unchecked, route="poses")).reset()
 
 
+def test_a_demo_that_only_seems_to_repeat_is_still_paid_from_poses(monkeypatch):
+    monkeypatch.setattr("rewardwrap.rewards.progress.demos.is_cyclic", lambda *_: True)
+    with rw.wrap(Gantry(), reward=Progress(demos(1), route="poses")) as env:
+        assert play(env, 10)[-1] > 0.85
+
+
 def test_an_env_that_cannot_be_copied_is_paid_from_pixels(capsys):
     (gantry := Gantry()).rows = (row for row in ())
     play(env := rw.wrap(gantry, reward=Progress(demos(1))), 0)
@@ -191,6 +199,17 @@ def test_a_video_is_paid_as_the_live_episode_was(reward):
         rw.score(pickle.loads(pickle.dumps(reward)), video)
     with pytest.raises(ValueError, match="takes a MuJoCo env"):
         rw.score(Progress(demos(1), route="poses"), video)
+
+
+def test_evaluate_edits_episodes_whose_poses_it_has_read(reward, tmp_path):
+    def stalls(observation):
+        return pushes(observation)[np.arange(STEPS).clip(max=3)]
+
+    for label, plan in {"successful": pushes, "failure": stalls}.items():
+        write_video(tmp_path / label / "0.mp4", film(10, plan=plan)[0], 30)
+    (results,) = evaluate(tmp_path, reward)["rewards"].values()
+    assert results["scores"]["last"] == pytest.approx([0.5, 0.92], abs=0.08)
+    assert list(results["still"].values()) == pytest.approx([0.36], abs=0.03)
 
 
 @pytest.mark.parametrize("mode", ["sync", pytest.param("async", marks=pytest.mark.slow)])

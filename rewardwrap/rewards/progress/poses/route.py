@@ -3,6 +3,7 @@
 import functools
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -46,19 +47,24 @@ class PoseRoute:
         """Raises `CannotPose` if the env or any goal's demos do not allow it.
 
         Args:
-            cyclic: The goals whose demos show a motion that repeats.
+            cyclic: The goals whose demos seem to show a motion that repeats.
         """
         cameras, models = run(functools.partial(fixed_cameras, camera=view.camera)), {}
         for name, videos in goals.by_name.items():
             videos = [videos[i] for i in spread(len(videos), min(len(videos), TRACKING.most_demos))]
-            shorten = _beginning if name in cyclic else _thinned
             with warnings.catch_warnings(action="ignore"):  # The pixel route has given them.
-                frames = [shorten(read_clean(video, view).frames) for video in videos]
-            decoded = run(functools.partial(decode, videos=frames, cameras=cameras))
-            poses = [demo for demo in decoded.poses if demo is not None]
-            if len(poses) < len(videos) / 2:
-                raise SelfCheckFailed("the poses that it read do not look like the demos")
-            models[name] = _fitted(poses, decoded.parts, name in cyclic)
+                cleaned = (read_clean(video, view).frames for video in videos)
+                shortened = [(_beginning(frames), _thinned(frames)) for frames in cleaned]
+            beginnings, wholes = zip(*shortened, strict=True)
+            # From pixels, a motion that is still under way at the end may also seem to repeat.
+            model: Stages | Spin | None = None
+            if name in cyclic:
+                poses, parts = _read(beginnings, cameras, run)
+                model = fit_spin(poses, parts)
+            if model is None:
+                poses, parts = _read(wholes, cameras, run)
+                model = _stages(poses, parts)
+            models[name] = model
         return cls(goals, models, poses[0].shape[1])
 
     @classmethod
@@ -97,9 +103,11 @@ class PoseRoute:
         """The pose in each frame, (T, N, 3).
 
         Tracking must begin at a reset. Recent frames are remembered, so that an episode can be
-        scored again backwards or in part, as `evaluate` does.
+        scored again backwards or in part, as `evaluate` does. A blank frame keeps the last pose.
         """
         frames = read_frames(video, view)
+        shown = np.ptp(frames, axis=(1, 2, 3)) > 0
+        frames = frames[np.maximum.accumulate(np.arange(len(frames)) * shown)]
         keys = [hash(frame.tobytes()) for frame in frames]
         if not all(key in self._known for key in keys):
             cameras = run(functools.partial(fixed_cameras, camera=view.camera))
@@ -107,7 +115,8 @@ class PoseRoute:
             if poses is None:
                 raise ValueError(
                     f"The poses that were read off {name_of(video, 'the video')} do not look like "
-                    "it. It must begin with a reset of this env, and show the demos' camera."
+                    "it. It must begin with a reset of this env, show the demos' camera, and move "
+                    "little between frames."
                 )
             kept = list(self._known.items())[-_REMEMBERED:]
             self._known = dict([*kept, *zip(keys, poses, strict=True)])
@@ -125,11 +134,18 @@ def tracked_view(view: View, size: Size) -> View:
     return view._replace(size=(height, width * cameras))
 
 
-def _fitted(poses: list[np.ndarray], parts: Parts, is_cyclic: bool) -> Stages | Spin:
-    if is_cyclic:
-        if (spin := fit_spin(poses, parts)) is None:
-            raise CannotPose("the demos repeat a motion that turns no object")
-        return spin
+def _read(
+    videos: Sequence[np.ndarray], cameras: list[int], run: Run
+) -> tuple[list[np.ndarray], Parts]:
+    """The poses of the videos that pass the self-check."""
+    decoded = run(functools.partial(decode, videos=videos, cameras=cameras))
+    poses = [demo for demo in decoded.poses if demo is not None]
+    if len(poses) < len(videos) / 2:
+        raise SelfCheckFailed("the poses that it read do not look like the demos")
+    return poses, decoded.parts
+
+
+def _stages(poses: list[np.ndarray], parts: Parts) -> Stages:
     try:
         return fit(poses, parts)
     except NoCommonGoal as error:
