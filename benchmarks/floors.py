@@ -19,16 +19,16 @@ def precisions(device: str = "auto") -> list[str]:
 def walker_alone(actions: np.ndarray, side: int, quality: str, every: int) -> Callable[[], None]:
     """A run of walker-walk that renders one step in `every`."""
     simulator = suite.load("walker", "walk", random=0)
-    rig = FromDmEnv(simulator).rig
-    rig.reserve((side, side), None, quality)
+    renderer = FromDmEnv(simulator).view_renderer
+    renderer.reserve((side, side), None, quality)
 
     def run() -> None:
         simulator.reset()
-        with rig.aimed((side, side), None):
+        with renderer.aimed((side, side), None):
             for step, action in enumerate(actions, 1):
                 simulator.step(action)
                 if step % every == 0:
-                    rig.render()
+                    renderer.render()
 
     return run
 

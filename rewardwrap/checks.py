@@ -16,7 +16,7 @@ Fields = TypeVar("Fields")
 MAX_SIDE = 8192
 
 
-def whole(name: str, value: Any, minimum: int = 1) -> int:
+def check_int(name: str, value: Any, minimum: int = 1) -> int:
     """Returns `value` as an int. A float such as 1e5 counts if it has no fraction."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not float(value).is_integer() or value < minimum:
@@ -24,25 +24,25 @@ def whole(name: str, value: Any, minimum: int = 1) -> int:
     return int(value)
 
 
-def finite(name: str, value: Any) -> float:
+def check_finite(name: str, value: Any) -> float:
     if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
         raise ValueError(f"{name} must be a finite number, got {value!r}.")
     return float(value)
 
 
-def positive(name: str, value: Any) -> float:
-    if finite(name, value) <= 0:
+def check_positive(name: str, value: Any) -> float:
+    if check_finite(name, value) <= 0:
         raise ValueError(f"{name} must be above 0, got {value!r}.")
     return float(value)
 
 
-def fraction(name: str, value: Any) -> float:
-    if not 0 <= finite(name, value) <= 1:
+def check_fraction(name: str, value: Any) -> float:
+    if not 0 <= check_finite(name, value) <= 1:
         raise ValueError(f"{name} must be from 0 to 1, got {value!r}.")
     return float(value)
 
 
-def flag(name: str, value: Any) -> bool:
+def check_bool(name: str, value: Any) -> bool:
     """Refuses text such as "false", which Python would take as true."""
     if value not in (True, False):
         raise ValueError(f"{name} must be True or False, got {value!r}.")
@@ -54,13 +54,13 @@ def frame_size(name: str, value: Any) -> Size:
     sides = [value, value] if np.ndim(value) == 0 else list(value)
     if len(sides) != 2:
         raise ValueError(f"{name} must be a side or (height, width), got {value!r}.")
-    height, width = (whole(name, side) for side in sides)
+    height, width = (check_int(name, side) for side in sides)
     if max(height, width) > MAX_SIDE:
         raise ValueError(f"{name} may be at most {MAX_SIDE} pixels a side, got {value!r}.")
     return height, width
 
 
-def choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     if isinstance(value, str) and value in choices:
         return value
     close = difflib.get_close_matches(str(value).lower(), choices, n=1)
@@ -77,5 +77,5 @@ def keywords(cls: type) -> list[str]:
 def replaced(defaults: Fields, given: Mapping[str, Any], name: str) -> Fields:
     """A dataclass with the fields that a user gave. `name` says in errors what one is called."""
     for key in given:
-        choice(name, key, keywords(type(defaults)))
+        check_choice(name, key, keywords(type(defaults)))
     return dataclasses.replace(defaults, **given)  # type: ignore[type-var]

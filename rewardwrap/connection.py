@@ -8,7 +8,7 @@ import time
 import urllib.parse
 from typing import Any
 
-from rewardwrap.checks import positive, whole
+from rewardwrap.checks import check_int, check_positive
 from rewardwrap.extras import require
 
 _BUSY = (429, 502, 503, 504)
@@ -44,7 +44,10 @@ class Connection:
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
         self.url, self._extra, self._refusal = url.rstrip("/"), extra, refusal
-        self._timeout, self._retries = positive("timeout", timeout), whole("retries", retries, 0)
+        self._timeout, self._retries = (
+            check_positive("timeout", timeout),
+            check_int("retries", retries, 0),
+        )
         self._key_variable = key_variable
 
     def request(self, method: str, path: str, **content: Any) -> bytes:

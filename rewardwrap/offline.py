@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.demos import find_videos
 from rewardwrap.demos.editing import as_clip
 from rewardwrap.engine.engine import Engine
@@ -87,7 +87,7 @@ def replay(
     actions = video.actions if actions is None and isinstance(video, Recording) else actions
     for reward in rewards:
         _refuse_missing_inputs(reward, actions)
-    steps = steps_of(video, whole("stride", stride), actions)
+    steps = steps_of(video, check_int("stride", stride), actions)
     rewards = [_with_readings(reward, video, stride) for reward in rewards]
     env, runs = _Replayed(next(steps)[0]), []
     env.is_upside_down = any(reward.is_turned for reward in rewards)

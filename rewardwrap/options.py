@@ -5,12 +5,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self, TypedDict, TypeVar
 
-from rewardwrap.checks import SizeLike, choice, finite, flag, frame_size, whole
+from rewardwrap.checks import (
+    SizeLike,
+    check_bool,
+    check_choice,
+    check_finite,
+    check_int,
+    frame_size,
+)
 from rewardwrap.context import ContextLike
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors import PriorLike
 from rewardwrap.rewards import RewardLike
-from rewardwrap.simulators.rigs import QUALITIES, Camera
+from rewardwrap.simulators.renderers import QUALITIES, Camera
 from rewardwrap.wrappers.frames import FramesFrom
 
 _PER_ENV = (
@@ -95,7 +102,7 @@ class Options:
     def of(cls, options: Mapping[str, Any]) -> Self:
         for key in options:
             try:
-                choice("option", key, [field.name for field in fields(cls)])
+                check_choice("option", key, [field.name for field in fields(cls)])
             except ValueError as error:
                 hint = "Arguments of the env itself go in rw.make's env_kwargs."
                 # TorchRL offers every env some keywords, and looks for Python's wording of this.
@@ -108,17 +115,17 @@ class Options:
     def __post_init__(self) -> None:
         """Checks everything before any wrapper has touched the env."""
         for name in ("action_repeat", "frame_stack"):
-            whole(name, getattr(self, name))
+            check_int(name, getattr(self, name))
         for name in ("action_scale", "lab", "training"):
-            flag(name, getattr(self, name))
-        for name, check in (("pixels", frame_size), ("episode_length", whole)):
+            check_bool(name, getattr(self, name))
+        for name, check in (("pixels", frame_size), ("episode_length", check_int)):
             if getattr(self, name) is not None:
                 check(name, getattr(self, name))
-        choice("quality", self.quality, QUALITIES)
-        finite("env_weight", self.env_weight)
-        whole("lag", self.lag, minimum=0)
+        check_choice("quality", self.quality, QUALITIES)
+        check_finite("env_weight", self.env_weight)
+        check_int("lag", self.lag, minimum=0)
         if self.seed is not None:
-            whole("seed", self.seed, minimum=0)
+            check_int("seed", self.seed, minimum=0)
 
     @property
     def picture(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.compat.gymnasium import find_spec
 from rewardwrap.options import Options, WrapOptions, lists_options
 from rewardwrap.simulators import suite
@@ -118,7 +118,7 @@ def base_env(
     """Makes the simulator, rendering to arrays unless it cannot or is told otherwise."""
     arguments = dict(env_kwargs or {})
     if not isinstance(base, str | EnvSpec):
-        choice("render_mode", render_mode or "rgb_array", ["rgb_array"])
+        check_choice("render_mode", render_mode or "rgb_array", ["rgb_array"])
         return FromDmEnv(suite.load(*base, **arguments), flatten=True)
     if render_mode is not None or _can_render(base):
         arguments.setdefault("render_mode", render_mode or "rgb_array")

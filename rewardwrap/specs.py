@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 
 
 def read_spec(
@@ -27,10 +27,12 @@ def read_spec(
     if base is not None and isinstance(kind, str) and ":" in kind:
         cls = _imported(kind, base)
     else:
-        cls = load(choice(f'{what} "type"', kind, types))
+        cls = load(check_choice(f'{what} "type"', kind, types))
     if _names_all_arguments(cls):
         for key in arguments:
-            choice(f"{kind} option", key, [name for name in parameters_of(cls) if name != "env"])
+            check_choice(
+                f"{kind} option", key, [name for name in parameters_of(cls) if name != "env"]
+            )
     return cls, arguments
 
 

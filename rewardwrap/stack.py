@@ -11,7 +11,7 @@ import dm_env
 import gymnasium as gym
 
 from rewardwrap import priors
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.needs import Needs
 from rewardwrap.options import Options, WrapOptions, lists_options
@@ -132,7 +132,7 @@ def build_vector_env(
     **settings: Any,
 ) -> Any:
     """The whole stack around `count` new envs."""
-    count = whole("The number of envs", count)
+    count = check_int("The number of envs", count)
     options, flow = _split_prior(options)
     with _engine(options, count, share) as engine:
         wrap_row = _row_wrapper(options, engine, count)

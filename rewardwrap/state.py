@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.reward import Reward, State
 from rewardwrap.media.files import PathLike, read_arrays, read_header, write_arrays
@@ -36,7 +36,7 @@ def terms(holder: Any, name: str | None = None) -> list[Reward]:
     if not found or not all(isinstance(reward, Reward) for reward in found):
         raise ValueError(f"{holder} has no learned reward in this process. Wrap it with reward=.")
     if name is not None:
-        choice("reward name", name, dict.fromkeys(reward.name for reward in found))
+        check_choice("reward name", name, dict.fromkeys(reward.name for reward in found))
     return [reward for reward in dict.fromkeys(found) if name in (None, reward.name)]
 
 

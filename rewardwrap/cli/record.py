@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tyro
 
-from rewardwrap.checks import frame_size, whole
+from rewardwrap.checks import check_int, frame_size
 from rewardwrap.cli.arguments import parse_options
 from rewardwrap.integrations.rollouts import Policy, random_policy, record_episode
 from rewardwrap.integrations.saved_agents import load_policy, options_trained_with
@@ -50,7 +50,7 @@ def record(
             "is_success". It gives up after 20 tries for each episode that was asked for.
     """
     shape = None if size is None else frame_size("size", size)
-    episodes = whole("episodes", episodes)
+    episodes = check_int("episodes", episodes)
     settings = parse_options(options, action_repeat=action_repeat)
     agent = Path(policy).expanduser() if policy.lower().endswith(".zip") else None
     if agent is not None:

@@ -8,7 +8,7 @@ from pathlib import Path
 import tyro
 
 from rewardwrap import offline
-from rewardwrap.checks import choice, positive
+from rewardwrap.checks import check_choice, check_positive
 from rewardwrap.cli.arguments import check_not_input, parse_options, parse_rewards, parse_spec
 from rewardwrap.demos import find_videos
 from rewardwrap.engine.reward import Reward
@@ -43,9 +43,9 @@ def score(
         options: What reset(options=) would be given, as JSON. It picks among a dict of goals.
         fps: Steps per second in the .mp4.
     """
-    source, fps = parse_spec(video), positive("fps", fps)
+    source, fps = parse_spec(video), check_positive("fps", fps)
     for path in out:
-        if choice("kind of --out", path.suffix.lower(), (".csv", *_PLOTS, ".mp4")) in _PLOTS:
+        if check_choice("kind of --out", path.suffix.lower(), (".csv", *_PLOTS, ".mp4")) in _PLOTS:
             require("matplotlib", "report")
         check_not_input(path, [source, *map(parse_spec, reward)])
     rewards: dict[str, list[Reward]] = {}

@@ -2,7 +2,7 @@
 
 import tyro
 
-from rewardwrap.checks import fraction, positive, whole
+from rewardwrap.checks import check_fraction, check_int, check_positive
 from rewardwrap.cli.arguments import parse_spec
 
 
@@ -36,7 +36,7 @@ def serve(
 
     if not 0 <= port < 2**16:
         raise ValueError(f"port must be from 0 to 65535, got {port}.")
-    max_bytes = int(positive("max_request_mb", max_request_mb) * 1e6)
+    max_bytes = int(check_positive("max_request_mb", max_request_mb) * 1e6)
     served = Served(parse_spec(encoder), precision, batch_size, max_bytes)
-    gpus = None if gpus is None else fraction("gpus", gpus)
-    run_server(served, host, port, whole("replicas", replicas), gpus, cluster)
+    gpus = None if gpus is None else check_fraction("gpus", gpus)
+    run_server(served, host, port, check_int("replicas", replicas), gpus, cluster)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import tyro
 from tqdm import tqdm
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.cli.arguments import check_not_input, parse_options, parse_spec
 from rewardwrap.extras import require
 from rewardwrap.integrations.agents import SETTINGS, learn, make_agent
@@ -59,7 +59,7 @@ def train(
         options: Any other options of rw.make, as JSON.
     """
     figures = require("matplotlib.figure", "train")
-    steps, episodes = whole("steps", steps), whole("episodes", episodes)
+    steps, episodes = check_int("steps", steps), check_int("episodes", episodes)
     settings = parse_options(options, action_repeat=action_repeat, env_weight=env_weight)
     spec = parse_spec(reward)
     check_not_input(out / "result.mp4", [] if _holds_a_run(out) else spec)

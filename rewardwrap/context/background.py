@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import Size, fraction, whole
+from rewardwrap.checks import Size, check_fraction, check_int
 from rewardwrap.context.base import PRESETS, Change
 from rewardwrap.demos import find_videos
 from rewardwrap.media.decoding import IMAGE_SUFFIXES
@@ -47,9 +47,9 @@ class Background(Change):
     ) -> None:
         super().__init__(**options)
         if floor_opacity is not None:
-            fraction("floor_opacity", floor_opacity)
+            check_fraction("floor_opacity", floor_opacity)
         self._floor_opacity = floor_opacity
-        self._limits = whole("side", side), whole("frames", frames)
+        self._limits = check_int("side", side), check_int("frames", frames)
         self._sources = [
             *([] if videos is None else find_videos(videos)),
             *([] if images is None else _find_images(images)),

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import choice, flag, fraction
+from rewardwrap.checks import check_bool, check_choice, check_fraction
 from rewardwrap.simulators.scenes import Stage
 
 PRESETS = {"easy": 0.1, "medium": 0.2, "hard": 0.3}
@@ -58,9 +58,9 @@ class Change:
 
     def __init__(self, *, strength: float | str = "medium", drift: bool = False) -> None:
         if isinstance(strength, str):
-            strength = PRESETS[choice("strength", strength, PRESETS)]
-        self.strength = fraction("strength", strength)
-        self.drift = flag("drift", drift)
+            strength = PRESETS[check_choice("strength", strength, PRESETS)]
+        self.strength = check_fraction("strength", strength)
+        self.drift = check_bool("drift", drift)
 
     def check(self, model: Any) -> None:
         """Raises, when the env is wrapped, if this `MjModel` could not show the change."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import fraction, whole
+from rewardwrap.checks import check_fraction, check_int
 from rewardwrap.context.base import Change, Walk
 from rewardwrap.context.colors import tints
 from rewardwrap.simulators.scenes import Stage
@@ -38,7 +38,7 @@ class Floor(_OnFloor):
         if color is not None and np.shape(color) != (3,):
             raise ValueError(f"color must be [red, green, blue], from 0 to 1, got {color!r}.")
         self._color = np.array(
-            [0.25] * 3 if color is None else [fraction("color", c) for c in color]
+            [0.25] * 3 if color is None else [check_fraction("color", c) for c in color]
         )
         self._spread = self.strength if color is None else 0.0
 
@@ -62,7 +62,9 @@ class Clutter(_OnFloor):
 
     def __init__(self, *, count: int | None = None, **options: Any) -> None:
         super().__init__(**options)
-        self.count = max(1, round(25 * self.strength)) if count is None else whole("count", count)
+        self.count = (
+            max(1, round(25 * self.strength)) if count is None else check_int("count", count)
+        )
         if self.count > 50:
             raise ValueError(f"count may be at most 50, which covers the floor, got {count}.")
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from rewardwrap.context import Change, ContextLike, build
-from rewardwrap.simulators.rigs import Rig
+from rewardwrap.simulators.renderers import Renderer
 from rewardwrap.simulators.scenes import Stage
 
 
@@ -11,13 +11,13 @@ class Look:
     """Sorts changes into edits of the scene and of the image, and keeps them in step.
 
     Args:
-        rig: What draws the env's frames, if MuJoCo does.
+        renderer: What draws the env's frames, if MuJoCo does.
     """
 
-    def __init__(self, context: ContextLike, rig: Rig | None) -> None:
-        self._rig = rig
+    def __init__(self, context: ContextLike, renderer: Renderer | None) -> None:
+        self._renderer = renderer
         self.changes = [change for change in build(context) if change.strength > 0]
-        self.staged = [change for change in self.changes if rig and _has(change, "stage")]
+        self.staged = [change for change in self.changes if renderer and _has(change, "stage")]
         self._others = [change for change in self.changes if change not in self.staged]
         for change in self._others:
             if not _has(change, "retouch"):
@@ -27,12 +27,14 @@ class Look:
                     "On a MuJoCo env, use camera= in place of frames_from=."
                 )
         for change in self.staged:
-            change.check(rig and rig.model)
+            change.check(renderer and renderer.model)
 
     def reset(self, random: np.random.Generator) -> None:
         """Each change gets a new generator, so a look does not depend on past episodes' lengths."""
         for change, own in zip(self.changes, random.spawn(len(self.changes)), strict=True):
-            change.reset(own, self._rig.model if self._rig and change in self.staged else None)
+            change.reset(
+                own, self._renderer.model if self._renderer and change in self.staged else None
+            )
 
     def step(self) -> None:
         for change in self.changes:

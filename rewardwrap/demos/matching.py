@@ -223,7 +223,7 @@ def shot_of(view: View, env: Any) -> Shot:
 
 
 def other_cameras(view: View, env: Any) -> Cameras | None:
-    if (rig := getattr(env.unwrapped, "rig", None)) is None:
+    if (renderer := getattr(env.unwrapped, "view_renderer", None)) is None:
         return None
-    names = [rig.model.camera(number).name or number for number in range(rig.model.ncam)]
+    names = [renderer.model.camera(number).name or number for number in range(renderer.model.ncam)]
     return {name: shot_of(view._replace(camera=name), env) for name in names}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
-from rewardwrap.checks import choice, finite, flag, positive, whole
+from rewardwrap.checks import check_bool, check_choice, check_finite, check_int, check_positive
 from rewardwrap.demos.transforms import TRANSFORMS
 
 _LISTED = 12  # The most tasks that a message lists.
@@ -57,7 +57,7 @@ class Selection:
                 "A dict with a goal for each episode needs goal_key."
             )
         for key in given:
-            choice("video option", key, ["path", *(field.name for field in fields(cls))])
+            check_choice("video option", key, ["path", *(field.name for field in fields(cls))])
         known = {key: value for key, value in given.items() if key != "path" and value is not None}
         selection = cls(**{key: _PARSERS[key](key, value) for key, value in known.items()})
         start, end = selection.start or 0, selection.end
@@ -128,7 +128,7 @@ def _numbers(name: str, value: Any) -> tuple[int, ...]:
     is_list = isinstance(value, Collection) and not isinstance(value, str | Mapping)
     if not is_list or not len(value):
         raise ValueError(f"{name} must be a list of numbers, such as [0, 1, 2], got {value!r}.")
-    return tuple(dict.fromkeys(whole("An episode", number, minimum=0) for number in value))
+    return tuple(dict.fromkeys(check_int("An episode", number, minimum=0) for number in value))
 
 
 def _crop(name: str, value: Any) -> Crop:
@@ -137,24 +137,24 @@ def _crop(name: str, value: Any) -> Crop:
             f"{name} must be a dict of left, top, width and height in pixels, got {value!r}."
         )
     least = Crop(0, 0, 1, 1)._asdict()
-    return Crop(*(whole(f"The crop's {key}", value[key], least[key]) for key in Crop._fields))
+    return Crop(*(check_int(f"The crop's {key}", value[key], least[key]) for key in Crop._fields))
 
 
 def _transforms(name: str, value: Any) -> tuple[str, ...]:
     names = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
-    return tuple(choice(name, each, TRANSFORMS) for each in names)
+    return tuple(check_choice(name, each, TRANSFORMS) for each in names)
 
 
 _PARSERS: dict[str, Any] = {
     "camera": _text,
     "episodes": _numbers,
     "task": _text,
-    "start": finite,
-    "end": finite,
-    "fps": positive,
+    "start": check_finite,
+    "end": check_finite,
+    "fps": check_positive,
     "crop": _crop,
     "transform": _transforms,
-    "check": flag,
-    "split": flag,
-    "failures": flag,
+    "check": check_bool,
+    "split": check_bool,
+    "failures": check_bool,
 }

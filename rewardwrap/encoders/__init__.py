@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rewardwrap.checks import choice, keywords, whole
+from rewardwrap.checks import check_choice, check_int, keywords
 from rewardwrap.encoders import hub
 from rewardwrap.encoders.base import Encoder, Runtime
 from rewardwrap.encoders.clips import VideoPrism, XClip
@@ -55,8 +55,8 @@ def load(
     options = dict(encoder) if isinstance(encoder, Mapping) else {"model": encoder}
     family, *source = _family(options.pop("model", None))
     for key in options:
-        choice(f"{family.__name__} option", key, ["model", *keywords(family)])
-    runtime = Runtime(Placement(device, precision), whole("batch_size", batch_size))
+        check_choice(f"{family.__name__} option", key, ["model", *keywords(family)])
+    runtime = Runtime(Placement(device, precision), check_int("batch_size", batch_size))
     return family(*source, runtime, **options)
 
 
@@ -85,6 +85,6 @@ def _family(model: Any) -> tuple[Any, ...]:
     if source in OTHERS:
         return (OTHERS[source],)
     if source in SHORT_NAMES or not ("/" in source or os.path.isdir(source)):
-        source = SHORT_NAMES[choice("encoder", source, [*SHORT_NAMES, *OTHERS])]
-    kind = choice(f"kind of model in {source}:", hub.config(source).model_type, FAMILIES)
+        source = SHORT_NAMES[check_choice("encoder", source, [*SHORT_NAMES, *OTHERS])]
+    kind = check_choice(f"kind of model in {source}:", hub.config(source).model_type, FAMILIES)
     return FAMILIES[kind], source

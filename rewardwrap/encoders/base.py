@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rewardwrap.arrays import Array, is_tensor, stack, without_autocast
-from rewardwrap.checks import Size, whole
+from rewardwrap.checks import Size, check_int
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.images import View
@@ -80,7 +80,7 @@ class Runtime:
     batch_size: int
 
     def __post_init__(self) -> None:
-        self.batch_size = whole("batch_size", self.batch_size)
+        self.batch_size = check_int("batch_size", self.batch_size)
 
     @property
     def device(self) -> torch.device:

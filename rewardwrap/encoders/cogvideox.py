@@ -8,7 +8,7 @@ from typing import Any
 import safetensors
 from torch import Tensor
 
-from rewardwrap.checks import flag
+from rewardwrap.checks import check_bool
 from rewardwrap.encoders import hub
 from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.loading import frozen
@@ -37,7 +37,7 @@ class CogVideoX(Frozen):
         crop: bool = False,
     ) -> None:
         super().__init__(runtime)
-        self._pool, self.crop = flag("pool", pool), flag("crop", crop)
+        self._pool, self.crop = check_bool("pool", pool), check_bool("crop", crop)
         self._source = os.path.expanduser(weights)
         self._folder = "" if Path(self._source, "config.json").exists() else "vae/"
         self._config = hub.file(self._source, f"{self._folder}config.json")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from rewardwrap.checks import SizeLike, finite, flag, frame_size, whole
+from rewardwrap.checks import SizeLike, check_bool, check_finite, check_int, frame_size
 from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.loading import move
 
@@ -36,9 +36,12 @@ class Custom(Frozen):
         std: Sequence[float] = (1.0,),
     ) -> None:
         super().__init__(runtime.exact_by_default())  # Nothing says that this model survives bf16.
-        self.size, self.crop = frame_size("size", size), flag("crop", crop)
-        self.frames = whole("frames", frames)
-        self.mean, self.std = [finite("mean", v) for v in mean], [finite("std", v) for v in std]
+        self.size, self.crop = frame_size("size", size), check_bool("crop", crop)
+        self.frames = check_int("frames", frames)
+        self.mean, self.std = (
+            [check_finite("mean", v) for v in mean],
+            [check_finite("std", v) for v in std],
+        )
         self._model = copy.deepcopy(model).eval() if isinstance(model, nn.Module) else model
 
     def forward(self, pixels: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import Size, flag
+from rewardwrap.checks import Size, check_bool
 from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.loading import frozen
 from rewardwrap.extras import require
@@ -31,7 +31,7 @@ class HubEncoder(Frozen):
 
     def __init__(self, source: str, runtime: Runtime, *, resize: bool = False) -> None:
         super().__init__(runtime)
-        self.resize = flag("resize", resize)
+        self.resize = check_bool("resize", resize)
         self.source, self.config = source, config(source)
         self.vision = getattr(self.config, "vision_config", self.config)
         self.configure()

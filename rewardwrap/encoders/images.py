@@ -5,7 +5,7 @@ import functools
 
 from torch import Tensor, nn
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.encoders.base import Runtime
 from rewardwrap.encoders.hub import HubEncoder, HubTextEncoder
 
@@ -20,7 +20,7 @@ class Dino(HubEncoder):
     def __init__(
         self, source: str, runtime: Runtime, *, tokens: str = "class", resize: bool = False
     ) -> None:
-        self.tokens = choice("tokens", tokens, ("class", "patches"))
+        self.tokens = check_choice("tokens", tokens, ("class", "patches"))
         if tokens == "class":  # In bf16, it ranks small frames in another order.
             runtime = runtime.exact_by_default()
         super().__init__(source, runtime, resize=resize)

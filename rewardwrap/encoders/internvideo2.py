@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rewardwrap.checks import Size, whole
+from rewardwrap.checks import Size, check_int
 from rewardwrap.encoders import hub
 from rewardwrap.encoders.base import IMAGENET_MEAN, IMAGENET_STD, Frozen, Runtime
 from rewardwrap.encoders.loading import from_checkpoint
@@ -43,7 +43,7 @@ class InternVideo2(Frozen):
         self._given = None if weights is None else existing(weights)
         if self._given is not None and self._given.is_dir():
             self._given = existing(self._given / FILE)
-        self._heads = None if heads is None else whole("heads", heads)
+        self._heads = None if heads is None else check_int("heads", heads)
         self._tokenizer = tokenizer
 
     def check(self, frames: int, size: Size) -> None:

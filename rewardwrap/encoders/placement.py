@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.compat.torch import cpu_has_bf16
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -30,7 +30,7 @@ class Placement:
         return Placement, (self.device, self.precision)
 
     def __post_init__(self) -> None:
-        choice("precision", self.precision, ["auto", *_DTYPES])
+        check_choice("precision", self.precision, ["auto", *_DTYPES])
         if self.device == "auto":
             return
         try:

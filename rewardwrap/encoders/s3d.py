@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import Size, SizeLike, choice, flag, frame_size
+from rewardwrap.checks import Size, SizeLike, check_bool, check_choice, frame_size
 from rewardwrap.encoders.base import Frozen, Runtime
 from rewardwrap.encoders.hub import check_lengths
 from rewardwrap.encoders.loading import from_checkpoint
@@ -48,9 +48,9 @@ class S3D(Frozen):
             )
         path = existing(weights)
         self._path = existing(path / WEIGHTS) if path.is_dir() else path
-        if choice("pixel_range", pixel_range, ("0-1", "0-255")) == "0-255":
+        if check_choice("pixel_range", pixel_range, ("0-1", "0-255")) == "0-255":
             self.std = (1 / 255,)
-        self.crop = flag("crop", crop)
+        self.crop = check_bool("crop", crop)
         self._centre = None if centre is None else frame_size("centre", centre)
 
     def check(self, frames: int, size: Size) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rewardwrap import arrays
 from rewardwrap.arrays import Array
-from rewardwrap.checks import finite, flag, whole
+from rewardwrap.checks import check_bool, check_finite, check_int
 from rewardwrap.engine.calls import Background
 from rewardwrap.engine.episodes import Episodes
 from rewardwrap.engine.inputs import OPEN_ENVS
@@ -59,9 +59,9 @@ class Engine:
         training: bool = True,
     ) -> None:
         self.terms, self.num_envs = list(terms), num_envs
-        self.env_weight = finite("env_weight", env_weight)
-        self.lag = whole("lag", lag, minimum=0)
-        self.training = flag("training", training)
+        self.env_weight = check_finite("env_weight", env_weight)
+        self.lag = check_int("lag", lag, minimum=0)
+        self.training = check_bool("training", training)
         self.listeners: list[Listener] = []
         self.is_relabelled = False
         self.episodes, self._background = Episodes(num_envs, self.needs), Background()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 
-from rewardwrap.checks import SizeLike, finite, flag, frame_size, whole
+from rewardwrap.checks import SizeLike, check_bool, check_finite, check_int, frame_size
 from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.needs import NEVER, Needs, NeedsFields
 from rewardwrap.engine.schedule import Schedule, StatisticsLike, read_statistics
@@ -112,15 +112,15 @@ class Reward:
             raise ValueError(f"A reward's name must be text without '/', got {name!r}.")
         self.schedule = Schedule(
             self.name,
-            finite("weight", weight),
-            whole("start_step", start_step, minimum=0),
+            check_finite("weight", weight),
+            check_int("start_step", start_step, minimum=0),
             None if standardise is None else read_statistics(standardise),
         )
         shape = None if size is None else frame_size("size", size)
         is_several = isinstance(camera, Sequence) and not isinstance(camera, str)
         cameras: Any = tuple(camera) if is_several else camera  # type: ignore[arg-type]
-        view = View(shape, cameras, sees_context=flag("sees_context", sees_context))
-        self.needs = Needs(view, whole("every", every))
+        view = View(shape, cameras, sees_context=check_bool("sees_context", sees_context))
+        self.needs = Needs(view, check_int("every", every))
 
     @property
     def weight(self) -> float:
@@ -129,7 +129,7 @@ class Reward:
 
     @weight.setter
     def weight(self, weight: float) -> None:
-        self.schedule.weight = finite("weight", weight)
+        self.schedule.weight = check_finite("weight", weight)
 
     @property
     def view(self) -> View:

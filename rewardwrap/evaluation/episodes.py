@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rewardwrap.checks import choice, fraction
+from rewardwrap.checks import check_choice, check_fraction
 from rewardwrap.media.videos import Video
 
 LABELS = ("failure", "suboptimal", "successful")
@@ -49,7 +49,7 @@ class Dataset:
         given = sorted(episodes, key=lambda episode: (episode.task, episode.id))
         for episode in given:
             check(episode, self.labels)
-        self.by = _mode(given) if by is None else choice("by", by, MODES)
+        self.by = _mode(given) if by is None else check_choice("by", by, MODES)
         self.episodes = [episode for episode in given if getattr(episode, self.by) is not None]
         if not self.episodes:
             raise ValueError(f"There is no episode with a {self.by}.")
@@ -80,9 +80,9 @@ def ordered_labels(labels: Sequence[str]) -> tuple[str, ...]:
 
 def check(episode: Episode, labels: Sequence[str]) -> None:
     if episode.quality_label is not None:
-        choice("quality_label", episode.quality_label, labels)
+        check_choice("quality_label", episode.quality_label, labels)
     if episode.partial_success is not None:
-        fraction("partial_success", episode.partial_success)
+        check_fraction("partial_success", episode.partial_success)
     elif episode.quality_label is None:
         raise ValueError(f"{episode.id!r} has neither a quality_label nor a partial_success.")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.demos import find_videos
 from rewardwrap.evaluation.episodes import MODES, Episode, check
 from rewardwrap.media.files import naming
@@ -23,7 +23,7 @@ _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 def read_manifest(path: Path, labels: Sequence[str]) -> tuple[list[Episode], list[str]]:
     """Returns the episodes and notes on them. Videos are found from the manifest's own folder."""
-    suffix = choice("kind of manifest", path.suffix.lower(), _READERS)
+    suffix = check_choice("kind of manifest", path.suffix.lower(), _READERS)
     episodes: list[Episode] = []
     places: dict[tuple[str, str], str] = {}
     spellings: dict[str, str] = {}
@@ -36,7 +36,9 @@ def read_manifest(path: Path, labels: Sequence[str]) -> tuple[list[Episode], lis
         for place, row in _READERS[suffix](text):
             try:
                 cells = _cells(row)
-                if not _FLAGS[choice("is_robot", _value(cells, "is_robot") or "true", _FLAGS)]:
+                if not _FLAGS[
+                    check_choice("is_robot", _value(cells, "is_robot") or "true", _FLAGS)
+                ]:
                     humans += 1
                     continue
                 episode = _episode(cells, path, spellings)

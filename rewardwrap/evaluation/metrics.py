@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import finite
+from rewardwrap.checks import check_finite
 from rewardwrap.evaluation.bootstrap import Ratio, evenly, mean, resample, summarise
 from rewardwrap.evaluation.episodes import Dataset, Episode
 
@@ -56,7 +56,7 @@ def ranking(dataset: Dataset, scores: Mapping[Episode, float], seed: int = 42) -
     """
     tasks = {}
     for task, own in _by_task(scores).items():
-        values = np.array([finite(f"The score of {e.id!r}", scores[e]) for e in own])
+        values = np.array([check_finite(f"The score of {e.id!r}", scores[e]) for e in own])
         counts = resample(len(own), seed, task)
         outcomes = np.array([dataset.outcome(episode) for episode in own])
         levels = np.array([dataset.level(episode) for episode in own])

@@ -11,7 +11,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.evaluation.curves import Candidate
 from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
 from rewardwrap.evaluation.failures import make_failures
@@ -61,7 +61,7 @@ def evaluate(
         raise ValueError("evaluate needs a reward: evaluate(data, reward, ...).")
     if data is None and env is None:
         raise ValueError("evaluate needs labelled episodes, an env to make some in, or both.")
-    stride, dataset = whole("stride", stride), None if data is None else load(data, labels, by)
+    stride, dataset = check_int("stride", stride), None if data is None else load(data, labels, by)
     limits = {"per_label": per_label, "per_task": per_task, "max_tasks": max_tasks}
     with contextlib.ExitStack() as stack:
         report = None if out is None else stack.enter_context(Report(out))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rewardwrap.checks import SizeLike, frame_size, whole
+from rewardwrap.checks import SizeLike, check_int, frame_size
 from rewardwrap.evaluation.episodes import Dataset, Episode
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_frames, spread
@@ -22,7 +22,7 @@ class Prefix(NamedTuple):
 
     def clip(self, count: int) -> tuple[np.ndarray, list[int]]:
         """At most `count` frames, evenly spread from the first to the last, and their numbers."""
-        numbers = spread(len(self.frames), min(whole("count", count), len(self.frames)))
+        numbers = spread(len(self.frames), min(check_int("count", count), len(self.frames)))
         return self.frames[numbers], numbers
 
 
@@ -63,7 +63,7 @@ class PolicyRanking:
                 f"are ranked by {dataset.by}."
             )
         per_label, per_task = _limit("per_label", per_label), _limit("per_task", per_task, 2)
-        self.frame_step, self.seed = _limit("frame_step", frame_step), whole("seed", seed, 0)
+        self.frame_step, self.seed = _limit("frame_step", frame_step), check_int("seed", seed, 0)
         self._view = View(None if size is None else frame_size("size", size))
         grouped: dict[str, dict[float, list[Episode]]] = defaultdict(lambda: defaultdict(list))
         for episode in sorted(dataset.episodes, key=lambda e: draw(self.seed, e.task, e.id)):
@@ -106,4 +106,4 @@ def _in_turn(groups: list[list[Episode]], budget: int | None) -> list[Episode]:
 
 
 def _limit(name: str, value: int | None, minimum: int = 1) -> int | None:
-    return None if value is None else whole(name, value, minimum)
+    return None if value is None else check_int(name, value, minimum)

@@ -7,7 +7,7 @@ import dm_env
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.extras import require
 from rewardwrap.integrations.credit import StepRewards
 from rewardwrap.media.files import PathLike
@@ -117,7 +117,7 @@ def make(
         seeing = [
             task.removesuffix("_vision") for task in manipulation.get_environments_by_tag("vision")
         ]
-        choice("task", name, [*tasks, *seeing])
+        check_choice("task", name, [*tasks, *seeing])
         if xml is not None:
             raise ValueError(
                 f"xml= is for suite tasks. {name} builds a new model for each episode."

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 
 PathLike = str | os.PathLike[str]
 
@@ -97,7 +97,7 @@ def _clear_abandoned_drafts(folder: Path) -> None:
 
 
 def check_version(path: PathLike, found: int, supported: int) -> None:
-    if whole("format_version", found, minimum=0) > supported:
+    if check_int("format_version", found, minimum=0) > supported:
         raise ValueError(
             f"{path} has format version {found}, but this rewardwrap reads up to {supported}. "
             "Upgrade rewardwrap."

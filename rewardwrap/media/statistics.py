@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from rewardwrap.checks import finite, positive
+from rewardwrap.checks import check_finite, check_positive
 from rewardwrap.media.files import PathLike, check_version, existing, naming, replacing
 
 VERSION = 1
@@ -25,8 +25,8 @@ class Statistics:
     settings: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
-        finite("mean", self.mean)
-        positive("std", self.std)
+        check_finite("mean", self.mean)
+        check_positive("std", self.std)
 
     def check(self, settings: dict[str, Any]) -> None:
         """Raises if they were fitted with other settings. Those added since then are let be."""

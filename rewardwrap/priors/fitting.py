@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import choice, positive, whole
+from rewardwrap.checks import check_choice, check_int, check_positive
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import as_frame
 from rewardwrap.priors.conditions import FRAMES, Layout, join
@@ -52,13 +52,13 @@ class PriorSettings(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("history", "chunk", "side"):
-            object.__setattr__(self, name, whole(name, getattr(self, name)))
-        positive("noise", self.noise)
+            object.__setattr__(self, name, check_int(name, getattr(self, name)))
+        check_positive("noise", self.noise)
         for name in ("condition", "keys"):
             if isinstance(value := getattr(self, name), str):
                 object.__setattr__(self, name, [value])
         for part in self.condition or ():
-            choice("condition", part, ["actions", "state", "image"])
+            check_choice("condition", part, ["actions", "state", "image"])
         for name, part in {"history": "actions", "keys": "state", "side": "image"}.items():
             if not self.uses(part) and getattr(self, name) != getattr(PriorSettings, name):
                 raise ValueError(f'{name} has no effect unless "condition" includes "{part}".')
@@ -155,7 +155,7 @@ def _layout(first: Episode, settings: PriorSettings, history: int) -> Layout:
             raise ValueError(
                 f'The condition "state" needs observations, and {first.name} has none.'
             )
-        parts["state"] = {choice("key", key, found): found[key][0].size for key in keys}
+        parts["state"] = {check_choice("key", key, found): found[key][0].size for key in keys}
     if settings.uses("image"):
         if FRAMES not in pictures and len(pictures) != 1:
             raise ValueError(

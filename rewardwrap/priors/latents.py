@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import choice, finite
+from rewardwrap.checks import check_choice, check_finite
 
 _BOUNDS = {"quantile": 1.0, "bounded": 1.0, "gaussian": 1.0, "scaled": 3.0, "unbounded": np.inf}
 
@@ -23,9 +23,9 @@ class Latents:
     def __init__(self, kind: str, margin: float) -> None:
         from scipy import special
 
-        self._kind = choice("latent", kind, _BOUNDS)
+        self._kind = check_choice("latent", kind, _BOUNDS)
         self._bound, self._special = _BOUNDS[kind], special
-        if not 0 < finite("margin", margin) < 0.5:
+        if not 0 < check_finite("margin", margin) < 0.5:
             raise ValueError(f"margin must be above 0 and below 0.5, got {margin!r}.")
         self._half_width = 0.5 - margin
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rewardwrap.checks import flag
+from rewardwrap.checks import check_bool
 from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors import data
@@ -37,7 +37,7 @@ class Flow:
         require("zuko", "priors")
         from rewardwrap.priors import network
 
-        self.latents, self.observe = Latents(latent, margin), flag("observe", observe)
+        self.latents, self.observe = Latents(latent, margin), check_bool("observe", observe)
         self.network = network.load(model)
         self.layout: Layout = self.network.layout
         self.size = len(self.network.mean)

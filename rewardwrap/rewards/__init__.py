@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.engine.reward import Batch, Episode, Reward, Window
 from rewardwrap.rewards.fitting import fit
 from rewardwrap.rewards.functions import PerClip, PerFrame
@@ -124,7 +124,7 @@ def _from_spec(spec: Any) -> Reward:
         return reward
     options = distill if isinstance(distill, Mapping) else {"share": distill}
     for key in options:
-        choice("distill option", key, ("share", "min_agreement", "seed"))
+        check_choice("distill option", key, ("share", "min_agreement", "seed"))
     return __getattr__("Distilled")(reward, **options)
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Unpack
 
 from rewardwrap.arrays import Array
-from rewardwrap.checks import choice, fraction
+from rewardwrap.checks import check_choice, check_fraction
 from rewardwrap.engine.reward import Batch, ClipOptions, Reward
 from rewardwrap.engine.schedule import Pay
 from rewardwrap.rewards.functions import clip_span
@@ -30,8 +30,8 @@ class ClipScorer(Reward):
         self, *, pay: Pay = "score", gamma: float = 1.0, **options: Unpack[ClipOptions]
     ) -> None:
         super().__init__(**options)
-        choice("pay", pay, ("score", "change", "end"))
-        if fraction("gamma", gamma) != 1 and pay != "change":
+        check_choice("pay", pay, ("score", "change", "end"))
+        if check_fraction("gamma", gamma) != 1 and pay != "change":
             raise ValueError(f'gamma is only used with pay="change", got {pay=}.')
         self.schedule.pay, self.schedule.gamma = pay, float(gamma)
         self.declare(first_frame=pay == "change")

@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.media.files import PathLike
 
 KINDS = {
@@ -23,5 +23,7 @@ def fit(kind: str, data: Any, out: PathLike, **settings: Any) -> Path:
 
     A fit that was stopped goes on when it is run again. A finished model is never overwritten.
     """
-    importlib.import_module(KINDS[choice("kind of model", kind, KINDS)]).fit(data, out, **settings)
+    importlib.import_module(KINDS[check_choice("kind of model", kind, KINDS)]).fit(
+        data, out, **settings
+    )
     return Path(out).expanduser()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal, Unpack, get_args
 
 from rewardwrap.arrays import like, map_arrays
-from rewardwrap.checks import choice, flag, whole
+from rewardwrap.checks import check_bool, check_choice, check_int
 from rewardwrap.engine.reward import Batch, ClipOptions, Reward, RewardOptions
 
 Input = Literal["frames", "actions", "observations"]
@@ -17,7 +17,7 @@ def clip_span(window: int | str | None, every: int) -> int | str | None:
         return window
     if isinstance(window, str) or window < every:
         raise ValueError(f'window must be "episode" or at least every={every}, got {window!r}.')
-    return whole("window", window)
+    return check_int("window", window)
 
 
 class _Function(Reward):
@@ -33,12 +33,12 @@ class _Function(Reward):
         if not callable(self.fn):
             raise TypeError(f"fn must be a function of a batch of frames, got {fn!r}.")
         names = [inputs] if isinstance(inputs, str) else inputs
-        self.inputs = [choice("input", name, get_args(Input)) for name in names]
+        self.inputs = [check_choice("input", name, get_args(Input)) for name in names]
         self.declare(
             view=self.view if "frames" in self.inputs else None,
             actions="actions" in self.inputs,
             observation="observations" in self.inputs,
-            tensors=flag("tensors", tensors),
+            tensors=check_bool("tensors", tensors),
         )
 
     def score_batch(self, batch: Batch, learn: bool) -> Any:
@@ -99,7 +99,7 @@ class PerClip(_Function):
         **options: Unpack[ClipOptions],
     ) -> None:
         super().__init__(fn, inputs, tensors, every=every, **options)
-        self.declare(frames=whole("frames", frames), window=clip_span(window, every))
+        self.declare(frames=check_int("frames", frames), window=clip_span(window, every))
         if window == "episode" and self.needs.actions:
             raise ValueError(
                 'window="episode" starts at the reset frame, which no action led to. '

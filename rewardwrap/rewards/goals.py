@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from rewardwrap import arrays
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.demos.editing import changed
 from rewardwrap.demos.matching import match_env
 from rewardwrap.demos.transforms import TRANSFORMS
@@ -116,7 +116,9 @@ class Goals(Generic[Goal]):
         return "" if self._key is None else episode.first.info[self._key]
 
     def _checked(self, value: Any) -> str:
-        return choice(f"goal in {self._key!r}:" if self._key else "goal", str(value), self.by_name)
+        return check_choice(
+            f"goal in {self._key!r}:" if self._key else "goal", str(value), self.by_name
+        )
 
     def _read_all(self, values: dict[int | str, Any]) -> list[Goal]:
         if self._read is None or not self._template:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rewardwrap.arrays import to_numpy
-from rewardwrap.checks import positive, whole
+from rewardwrap.checks import check_int, check_positive
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
 from rewardwrap.engine.reward import Batch, Reward, RewardOptions, State
@@ -71,10 +71,16 @@ class Novelty(Reward):
         if self.view.size not in (None, _SIZE):
             raise ValueError("novelty takes frames of 64 pixels a side. Leave out size=.")
         self.declare(view=self.view._replace(size=_SIZE), tensors=True)
-        self._every, self._batch = whole("update_every", update_every, 0), whole("batch", batch)
-        self._rate, self._seed = positive("learning_rate", learning_rate), whole("seed", seed, 0)
+        self._every, self._batch = (
+            check_int("update_every", update_every, 0),
+            check_int("batch", batch),
+        )
+        self._rate, self._seed = (
+            check_positive("learning_rate", learning_rate),
+            check_int("seed", seed, 0),
+        )
         self._runner = Runner(Placement(device, precision), batch_size)
-        self._kept: deque[np.ndarray] = deque(maxlen=whole("capacity", capacity))
+        self._kept: deque[np.ndarray] = deque(maxlen=check_int("capacity", capacity))
         self._seen = 0
         self._made: OnlineNetwork | None = None
 

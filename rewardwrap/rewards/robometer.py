@@ -7,7 +7,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from rewardwrap.checks import choice, whole
+from rewardwrap.checks import check_choice, check_int
 from rewardwrap.connection import Connection
 from rewardwrap.engine.reward import Batch
 from rewardwrap.media.images import resize
@@ -55,9 +55,9 @@ class Robometer(ClipScorer):
     ) -> None:
         super().__init__(**options)
         self._connection = Connection(url, timeout, retries, "robometer")
-        self._output = _OUTPUTS[choice("output", output, _OUTPUTS)]
-        self._batch_size = whole("batch_size", batch_size)
-        self.look_at(whole("frames", frames, minimum=2), whole("every", every), window)
+        self._output = _OUTPUTS[check_choice("output", output, _OUTPUTS)]
+        self._batch_size = check_int("batch_size", batch_size)
+        self.look_at(check_int("frames", frames, minimum=2), check_int("every", every), window)
         self.declare(view=self.view._replace(upright=True))
         self._texts = Goals(self, text, goal_key, sentences, embed=list)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.arrays import Array
-from rewardwrap.checks import choice, fraction, whole
+from rewardwrap.checks import check_choice, check_fraction, check_int
 from rewardwrap.demos import find_demos, find_images
 from rewardwrap.encoders.blend import Blend
 from rewardwrap.engine.reward import Batch, Run
@@ -71,7 +71,10 @@ class Similarity(ClipScorer):
         if len(given) != 1:
             raise ValueError(f"similarity needs one goal: text=, image= or video=, got {given}.")
         self._form = given[0]
-        self._score, self._alpha = choice("score", score, SCORES), fraction("alpha", alpha)
+        self._score, self._alpha = (
+            check_choice("score", score, SCORES),
+            check_fraction("alpha", alpha),
+        )
         if baseline is not None and score != "cosine":
             raise ValueError(f"A baseline works with the cosine only, got {score=}.")
         runtime: dict[str, Any] = {
@@ -84,12 +87,12 @@ class Similarity(ClipScorer):
         else:
             model = _DEFAULT_ENCODERS[self._form] if encoder is None else encoder
             self.encoder = encoders.load(model, **runtime)
-        self._frames = self.encoder.frames if frames is None else whole("frames", frames)
+        self._frames = self.encoder.frames if frames is None else check_int("frames", frames)
         self._check_form()
         view = self.encoder.view(self.view, self._frames)
         self.declare(view=view, tensors=self.encoder.takes_tensors)
         usual = 1 if self._frames == 1 and self.schedule.pay != "end" else 128
-        self.look_at(self._frames, usual if every is None else whole("every", every), window)
+        self.look_at(self._frames, usual if every is None else check_int("every", every), window)
         find = {"image": find_images, "video": find_demos}.get(self._form)
         self._goals = Goals(self, forms[self._form], goal_key, self._read, self._embed_goals, find)
         self._baselines = (

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from rewardwrap.arrays import to_numpy
-from rewardwrap.checks import choice, finite, flag
+from rewardwrap.checks import check_bool, check_choice, check_finite
 from rewardwrap.engine.reward import Batch, Reward, RewardOptions
 from rewardwrap.wrappers.base import Info
 
@@ -58,10 +58,10 @@ class Success(Reward):
             test = _Oracle(_imported(oracle), task, goal_key)
         elif not callable(test):
             raise TypeError(f"predicate must be a function of two infos, got {predicate!r}.")
-        self._once = choice("pay", pay, ("once", "while_true")) == "once"
-        probe = _AtLeast(test, finite("threshold", threshold), key)
+        self._once = check_choice("pay", pay, ("once", "while_true")) == "once"
+        probe = _AtLeast(test, check_finite("threshold", threshold), key)
         self.declare(
-            view=None, probe=probe, probe_ends=flag("terminate", terminate), goal_key=goal_key
+            view=None, probe=probe, probe_ends=check_bool("terminate", terminate), goal_key=goal_key
         )
 
     def score_batch(self, batch: Batch, learn: bool) -> np.ndarray:
@@ -116,7 +116,7 @@ class _Oracle:
         if not hasattr(self.oracle, "get_task_info_for_set"):
             raise TypeError(f"oracle must be a calvin_env.envs.tasks.Tasks, got {self.oracle!r}.")
         if self.task is not None:
-            choice("task", self.task, self.oracle.tasks)
+            check_choice("task", self.task, self.oracle.tasks)
 
     def __call__(self, start: Info, now: Info) -> bool:
         if self.goal_key is not None and self.goal_key not in start:
@@ -128,7 +128,7 @@ class _Oracle:
             )
         # The oracle itself answers "no" for ever to a name that it does not know.
         task = self.task if self.goal_key is None else start[self.goal_key]
-        wanted = {choice("task", task, self.oracle.tasks)}
+        wanted = {check_choice("task", task, self.oracle.tasks)}
         return bool(self.oracle.get_task_info_for_set(start, now, wanted))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from dm_env import specs
 
 from rewardwrap.compat import dm_control
-from rewardwrap.simulators.rigs import ControlRig
+from rewardwrap.simulators.renderers import ControlRenderer
 from rewardwrap.simulators.specs import fit_space, fit_spec, to_space, to_spec
 
 Info = dict[str, Any]
@@ -52,7 +52,7 @@ class FromDmEnv(gym.Env[Any, Any]):
             self.observation_space = gym.spaces.Box(-np.inf, np.inf, shape, np.float32)
 
         is_mujoco = hasattr(getattr(env, "physics", None), "model")
-        self.rig = ControlRig(env) if is_mujoco else None
+        self.view_renderer = ControlRenderer(env) if is_mujoco else None
         self.render_mode = "rgb_array" if is_mujoco or hasattr(env, "render") else None
         self.metadata = {"render_modes": [self.render_mode] if self.render_mode else []}
         if hasattr(env, "control_timestep"):
@@ -83,11 +83,11 @@ class FromDmEnv(gym.Env[Any, Any]):
         )
 
     def render(self) -> Any:
-        return self.rig.render() if self.rig else self.env.render()
+        return self.view_renderer.render() if self.view_renderer else self.env.render()
 
     def close(self) -> None:
-        if self.rig:
-            self.rig.release()
+        if self.view_renderer:
+            self.view_renderer.release()
         self.env.close()
 
     @property

@@ -89,7 +89,7 @@ def _copy_of(env: Any) -> Any:
     """
     base, kept = env.unwrapped, []
     memo: dict[int, Any] = {}
-    for name in ("mujoco_renderer", "rig"):
+    for name in ("mujoco_renderer", "view_renderer"):
         memo[id(vars(base).get(name))] = None
     stack = list(layers(env))
     for layer in stack[stack.index(base) :: -1]:

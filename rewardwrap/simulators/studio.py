@@ -10,8 +10,8 @@ import numpy as np
 
 from rewardwrap.checks import Size
 from rewardwrap.simulators import gl
+from rewardwrap.simulators.renderers import quality_settings
 from rewardwrap.simulators.replica import Replica
-from rewardwrap.simulators.rigs import quality_settings
 
 _NUDGE = 1e-5
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from rewardwrap.checks import choice, fraction, positive, replaced, whole
+from rewardwrap.checks import check_choice, check_fraction, check_int, check_positive, replaced
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.training.snapshots import Progress, restore, snapshot
@@ -44,11 +44,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, minimum in {"steps": 1, "batch": 1, "seed": 0}.items():
-            object.__setattr__(self, name, whole(name, getattr(self, name), minimum))
-        positive("learning_rate", self.learning_rate)
-        if fraction("validation", self.validation) == 1:
+            object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
+        check_positive("learning_rate", self.learning_rate)
+        if check_fraction("validation", self.validation) == 1:
             raise ValueError("validation must be below 1, or nothing is left to fit.")
-        choice("precision for fitting", self.placement.precision, ["auto", "fp32", "bf16"])
+        check_choice("precision for fitting", self.placement.precision, ["auto", "fp32", "bf16"])
 
     @property
     def placement(self) -> Placement:

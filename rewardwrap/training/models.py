@@ -17,7 +17,7 @@ from rewardwrap.media.files import (
     write_arrays,
 )
 from rewardwrap.networks.checkpoints import Checkpoint
-from rewardwrap.training.tensors import as_arrays, under
+from rewardwrap.training.tensors import as_arrays, with_prefix
 
 VERSION = 1
 MODEL = "model.safetensors"
@@ -69,4 +69,4 @@ def describe_model(folder: PathLike, *kinds: str) -> tuple[Path, dict[str, Any]]
 
 
 def read_weights(path: Path) -> Checkpoint:
-    return Checkpoint(path, under(read_arrays(path, VERSION)[0]))
+    return Checkpoint(path, with_prefix(read_arrays(path, VERSION)[0]))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, under
+from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, with_prefix
 
 
 class OnlineNetwork:
@@ -28,7 +28,7 @@ class OnlineNetwork:
         self.network: Any = network
         self._prefix = prefix
         if state:
-            network.load_state_dict(under(state, prefix))
+            network.load_state_dict(with_prefix(state, prefix))
         trained = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._adam = torch.optim.Adam(trained, learning_rate, fused=True)
         restore_optimizer(self._adam, state)

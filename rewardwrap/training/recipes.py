@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from rewardwrap.checks import choice, flag, whole
+from rewardwrap.checks import check_bool, check_choice, check_int
 from rewardwrap.training.loop import Settings
 
 
@@ -24,12 +24,12 @@ SomeRecipe = TypeVar("SomeRecipe", bound=Recipe)
 def choose(presets: Mapping[str, SomeRecipe], settings: Mapping[str, Any]) -> SomeRecipe:
     """The preset that `settings` name, with their changes. Those to `network` go one by one."""
     given = dict(settings)
-    preset = presets[choice("preset", given.pop("preset", "small"), presets)]
+    preset = presets[check_choice("preset", given.pop("preset", "small"), presets)]
     sizes, changes = dict(preset.network), given.pop("network", {})
     if not isinstance(changes, Mapping):
         raise ValueError(f"network must be a dict with any of {list(sizes)}, got {changes!r}.")
     for name, value in changes.items():
-        sizes[name] = _like(sizes[choice("size of the network", name, sizes)], name, value)
+        sizes[name] = _like(sizes[check_choice("size of the network", name, sizes)], name, value)
     return preset.changed({**given, "network": sizes})
 
 
@@ -43,5 +43,5 @@ def _like(default: Any, name: str, value: Any) -> Any:
     if isinstance(default, list):
         if not isinstance(value, list | tuple) or not value:
             raise ValueError(f"{name} must be a list such as {default}, got {value!r}.")
-        return [whole(name, part) for part in value]
-    return flag(name, value) if isinstance(default, bool) else whole(name, value)
+        return [check_int(name, part) for part in value]
+    return check_bool(name, value) if isinstance(default, bool) else check_int(name, value)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from rewardwrap.media.files import read_arrays, write_arrays
-from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, under
+from rewardwrap.training.tensors import as_arrays, optimizer_arrays, restore_optimizer, with_prefix
 
 VERSION = 1
 
@@ -50,9 +50,9 @@ def restore(
                 f"{path.parent} holds an unfinished fit with {key}={then!r}, but this one has "
                 f"{now!r}. Run it as it was begun, choose another folder, or delete that one."
             )
-    task.load_state_dict(under(arrays, "task/"))
+    task.load_state_dict(with_prefix(arrays, "task/"))
     restore_optimizer(optimizer, arrays)
-    return Progress(header["step"], header["loss"], under(arrays, "best/"))
+    return Progress(header["step"], header["loss"], with_prefix(arrays, "best/"))
 
 
 def _plain(value: Any) -> Any:

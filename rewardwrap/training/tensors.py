@@ -15,7 +15,7 @@ def as_arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, np.n
     }
 
 
-def under(arrays: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, Tensor]:
+def with_prefix(arrays: Mapping[str, np.ndarray], prefix: str = "") -> dict[str, Tensor]:
     """Undoes `as_arrays`."""
     keys = (key for key in arrays if key.startswith(prefix))
     return {key.removeprefix(prefix): torch.tensor(arrays[key]) for key in keys}
@@ -30,7 +30,7 @@ def optimizer_arrays(optimizer: torch.optim.Optimizer) -> dict[str, np.ndarray]:
 
 def restore_optimizer(optimizer: torch.optim.Optimizer, arrays: Mapping[str, np.ndarray]) -> None:
     state: dict[int, dict[str, Tensor]] = {}
-    for key, tensor in under(arrays, "adam/").items():
+    for key, tensor in with_prefix(arrays, "adam/").items():
         index, name = key.split("/")
         state.setdefault(int(index), {})[name] = tensor
     optimizer.load_state_dict({**optimizer.state_dict(), "state": state})

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from rewardwrap import arrays
-from rewardwrap.checks import choice, positive
+from rewardwrap.checks import check_choice, check_positive
 from rewardwrap.compat.gymnasium import AsyncEnvs, replace_envs
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.payment import Payment
@@ -35,10 +35,10 @@ class Gymnasium(VectorLibrary):
         if not isinstance(autoreset_mode, AutoresetMode):
             modes = {each.name.lower(): each for each in AutoresetMode}
             modes |= {each.value: each for each in AutoresetMode}
-            autoreset_mode = modes[choice("autoreset_mode", autoreset_mode, modes)]
-        if choice("mode", settings.get("mode", "sync"), workers.MODES) == "sync":
+            autoreset_mode = modes[check_choice("autoreset_mode", autoreset_mode, modes)]
+        if check_choice("mode", settings.get("mode", "sync"), workers.MODES) == "sync":
             return SyncVectorEnv(makers, autoreset_mode=autoreset_mode)
-        timeout = positive("timeout", settings.get("timeout", workers.TIMEOUT))
+        timeout = check_positive("timeout", settings.get("timeout", workers.TIMEOUT))
         return _Workers(makers, autoreset_mode, timeout)
 
     def validate(self, env: VectorEnv, options: Options, flow: Flow | None) -> None:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from rewardwrap.checks import positive
+from rewardwrap.checks import check_positive
 
 MODES = ("sync", "async")
 START_METHOD = "spawn"  # A forked worker hangs in its first render if the parent has rendered.
@@ -37,7 +37,7 @@ class Supervisor:
     """Watches over workers. Its `pipes` replace theirs, and raise if one dies or is stuck."""
 
     def __init__(self, processes: Sequence[Any], pipes: Sequence[Any], timeout: float) -> None:
-        self.timeout = positive("timeout", timeout)
+        self.timeout = check_positive("timeout", timeout)
         self._processes, self._pipes = list(processes), list(pipes)
         self.pipes: list[Any] = [_Pipe(self, row, pipe) for row, pipe in enumerate(pipes)]
 

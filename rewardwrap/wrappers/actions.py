@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rewardwrap import arrays
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.compat.gymnasium import limit_of, set_limit
 from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
@@ -53,7 +53,7 @@ class SeveralSteps(Wrapper):
             and limit
             and limit_of(timers[-1]) == math.ceil(limit / math.prod([count, *inner]))
         ):
-            set_limit(timers[-1], whole("limit", limit))
+            set_limit(timers[-1], check_int("limit", limit))
         super().__init__(env, **recorded, **({"limit": limit_of(timers[-1])} if timers else {}))
         self.inner_steps: int = count
         if fps := env.metadata.get("render_fps"):
@@ -96,7 +96,7 @@ class ActionRepeat(SeveralSteps):
     """
 
     def __init__(self, env: Env, repeat: int, *, limit: int | None = None) -> None:
-        repeat = whole("action_repeat", repeat)
+        repeat = check_int("action_repeat", repeat)
         super().__init__(env, repeat, limit, "action_repeat", repeat=repeat)
 
     def step(self, action: Any) -> Step:
@@ -113,7 +113,7 @@ class ActionChunk(SeveralSteps):
     """
 
     def __init__(self, env: Env, *, steps: int = 2, limit: int | None = None) -> None:
-        steps = whole("steps", steps)
+        steps = check_int("steps", steps)
         if env.has_wrapper_attr("action_masks"):
             raise ValueError(
                 "A chunk chooses actions before their masks are known, so it would run some that "

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.compat import dm_control
 from rewardwrap.compat.gymnasium import elapsed_steps, log_ending, set_limit
 from rewardwrap.simulators.adapters import FromDmEnv, layers
@@ -27,7 +27,7 @@ class EpisodeLength(Wrapper):
     """
 
     def __init__(self, env: Env, length: int) -> None:
-        self._length = whole("episode_length", length)
+        self._length = check_int("episode_length", length)
         super().__init__(env, length=self._length)
         self._steps = 0
         self._warned = False
@@ -88,7 +88,7 @@ class FirstSeed(Wrapper):
     """Gives `seed` to the first reset, for trainers that pass none."""
 
     def __init__(self, env: Env, seed: int) -> None:
-        self._seed: int | None = whole("seed", seed, minimum=0)
+        self._seed: int | None = check_int("seed", seed, minimum=0)
         super().__init__(env, seed=self._seed)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

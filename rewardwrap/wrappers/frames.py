@@ -12,12 +12,12 @@ import gymnasium as gym
 import numpy as np
 
 from rewardwrap.arrays import to_numpy
-from rewardwrap.checks import SizeLike, choice, flag, frame_size
+from rewardwrap.checks import SizeLike, check_bool, check_choice, frame_size
 from rewardwrap.context import ContextLike
 from rewardwrap.context.look import Look
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
-from rewardwrap.simulators.rigs import QUALITIES, Camera, rig_of
+from rewardwrap.simulators.renderers import QUALITIES, Camera, renderer_of
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
@@ -101,8 +101,8 @@ class Frames(Wrapper):
                 "context= in the same call as pixels=, camera=, quality= or frames_from=."
             )
         self.frames_from, self._camera = frames_from, camera
-        self._quality = choice("quality", quality, QUALITIES)
-        self._rig = None
+        self._quality = check_choice("quality", quality, QUALITIES)
+        self._renderer = None
         self.inner_observation: Any = None
         self._drawn: dict[View, np.ndarray] = {}
         self._shaped: dict[View, np.ndarray] = {}
@@ -111,28 +111,30 @@ class Frames(Wrapper):
         if frames_from is None:
             refuse_render_mode(env.render_mode)
             self.metadata = {**env.metadata, "render_modes": ["rgb_array"]}
-            self._rig = rig_of(env.unwrapped)
+            self._renderer = renderer_of(env.unwrapped)
         elif not callable(frames_from):
             as_frame(pick(copy.deepcopy(env.observation_space).sample(), frames_from))
         if inner and quality == "exact":
             self._quality = inner._quality
         self._check_camera(camera)
-        self.look: Look | None = None if context is None else Look(context, self._rig)
+        self.look: Look | None = None if context is None else Look(context, self._renderer)
         self._rng = WrapperRng("context")
         self._shows_context, self._has_begun = True, False
-        if self._rig:
-            self._rig.reserve((0, 0), camera, self._quality)
+        if self._renderer:
+            self._renderer.reserve((0, 0), camera, self._quality)
 
     def show_context(self, shown: bool = True) -> None:
         """With False, frames have the original look from now on. The context goes on unseen."""
-        self._shows_context = flag("shown", shown)
+        self._shows_context = check_bool("shown", shown)
 
     def reserve(self, view: View) -> None:
         """Announces a view that will be asked for, and fails now if it cannot be given."""
         for part in side_by_side(view):
             self._check_camera(part.camera)
-            if self._rig:
-                self._rig.reserve(part.size or self._rig.aim[0], part.camera, self._quality)
+            if self._renderer:
+                self._renderer.reserve(
+                    part.size or self._renderer.aim[0], part.camera, self._quality
+                )
 
     def frame(self, view: View) -> np.ndarray:
         """The current picture, uint8 (H, W, 3). It is shared, so do not write to it."""
@@ -147,7 +149,7 @@ class Frames(Wrapper):
         if shaped not in self._shaped:
             # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
             is_staged = bool(look and look.staged)
-            source = _view(view.size if self._rig else None, camera, False, is_staged)
+            source = _view(view.size if self._renderer else None, camera, False, is_staged)
             if source not in self._drawn:
                 self._drawn[source] = self._draw(source)
             picture = resize(self._drawn[source], view.size, view.crop)
@@ -156,11 +158,13 @@ class Frames(Wrapper):
 
     def has_fixed_camera(self, view: View) -> bool:
         """False if MuJoCo places the view's camera by the robot's pose."""
-        return self._rig is None or all(map(self._rig.is_fixed, self._cameras(view)))
+        return self._renderer is None or all(map(self._renderer.is_fixed, self._cameras(view)))
 
     def is_upside_down(self, view: View) -> bool:
         """Whether the view's camera draws upside down, as Meta-World's corner cameras do."""
-        return self._rig is not None and all(map(self._rig.is_upside_down, self._cameras(view)))
+        return self._renderer is not None and all(
+            map(self._renderer.is_upside_down, self._cameras(view))
+        )
 
     def _cameras(self, view: View) -> list[Any]:
         return [self._camera if own.camera is None else own.camera for own in side_by_side(view)]
@@ -170,8 +174,8 @@ class Frames(Wrapper):
         self._drawn, self._shaped, self._rendered, self._has_begun = {}, {}, None, True
         if self.look:
             self.look.reset(self._rng.reset(seed))
-        if self._rig:
-            self._rig.ready()  # Gymnasium places its free camera by the pose it first sees.
+        if self._renderer:
+            self._renderer.ready()  # Gymnasium places its free camera by the pose it first sees.
         return self.observation(self.inner_observation), info
 
     def step(self, action: Any) -> Step:
@@ -193,12 +197,12 @@ class Frames(Wrapper):
         return look.retouch(as_frame(image)) if look else image
 
     def close(self) -> None:
-        if self._rig:
-            self._rig.release()
+        if self._renderer:
+            self._renderer.release()
         self.env.close()
 
     def _check_camera(self, camera: Camera) -> None:
-        if camera is not None and self._rig is None:
+        if camera is not None and self._renderer is None:
             raise ValueError(
                 f"camera={camera!r} needs frames that MuJoCo renders. Leave it out, and choose "
                 "the picture with frames_from= or when making the env."
@@ -208,15 +212,15 @@ class Frames(Wrapper):
         return self.look if self._shows_context and self._has_begun else None
 
     def _render(self, view: View) -> Any:
-        if self._rig is None:
+        if self._renderer is None:
             # Drawing advances some envs' random effects, so a recorder must not draw again.
             image = self.env.render() if self._rendered is None else self._rendered
             if isinstance(image, np.ndarray) and image is not self._rendered:
                 image = self._rendered = image.copy()  # Renderers may reuse their buffer.
             return image
         look = self.look if view.sees_context else None
-        editing = self._rig.editing(look.stage) if look else contextlib.nullcontext()
-        with self._rig.aimed(view.size, view.camera), editing:
+        editing = self._renderer.editing(look.stage) if look else contextlib.nullcontext()
+        with self._renderer.aimed(view.size, view.camera), editing:
             return self.env.render()
 
     def _draw(self, view: View) -> np.ndarray:

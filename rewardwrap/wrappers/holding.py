@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from rewardwrap.checks import choice, finite, flag, fraction, whole
+from rewardwrap.checks import check_bool, check_choice, check_finite, check_fraction, check_int
 from rewardwrap.simulators.specs import fit_space
 from rewardwrap.wrappers.actions import is_bounded, no_action
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
@@ -25,7 +25,7 @@ class _Holding(Wrapper):
 
     def __init__(self, env: Env, longest: int, observe: bool) -> None:
         super().__init__(env)
-        self._longest, self._observe = longest, flag("observe", observe)
+        self._longest, self._observe = longest, check_bool("observe", observe)
         self._held: Any = None
         self._left = 0
         self._is_masked = env.has_wrapper_attr("action_masks")
@@ -88,7 +88,7 @@ class ActionHold(_Holding):
 
     def __init__(self, env: Env, *, steps: int = 2, observe: bool = False) -> None:
         Wrapper.__init__(self, env, steps=steps, observe=observe)
-        super().__init__(env, whole("steps", steps), observe)
+        super().__init__(env, check_int("steps", steps), observe)
 
     def _choose(self, action: Any) -> tuple[Any, int]:
         return action, self._longest
@@ -121,12 +121,12 @@ class EzGreedy(_Holding):
     ) -> None:
         chances = {"epsilon": epsilon, "mu": mu, "longest": longest, "training": training}
         Wrapper.__init__(self, env, **chances, action=action, observe=observe)
-        super().__init__(env, whole("longest", longest), observe)
-        self._epsilon = fraction("epsilon", epsilon) * flag("training", training)
-        if finite("mu", mu) <= 1:
+        super().__init__(env, check_int("longest", longest), observe)
+        self._epsilon = check_fraction("epsilon", epsilon) * check_bool("training", training)
+        if check_finite("mu", mu) <= 1:
             raise ValueError(f"mu must be above 1, got {mu!r}. The published value is 2.")
         self._mu, self._rng = mu, WrapperRng("ez_greedy")
-        self._is_random = choice("action", action, ("random", "own")) == "random"
+        self._is_random = check_choice("action", action, ("random", "own")) == "random"
         self.explored_space = copy.deepcopy(env.action_space)
         self.explored_space.seed()
         if self._is_random and not is_bounded(self.explored_space):

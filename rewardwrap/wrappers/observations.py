@@ -9,7 +9,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 from rewardwrap import arrays
-from rewardwrap.checks import choice, whole
+from rewardwrap.checks import check_choice, check_int
 from rewardwrap.media.color import to_lab
 from rewardwrap.media.images import channels_last
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
@@ -167,9 +167,9 @@ class FrameStack(Wrapper):
     changes_observation = True
 
     def __init__(self, env: Env, frames: int, *, padding: str = "first") -> None:
-        frames = whole("frame_stack", frames)
+        frames = check_int("frame_stack", frames)
         super().__init__(env, frames=frames, padding=padding)
-        zeros = choice("padding", padding, ("first", "zeros")) == "zeros"
+        zeros = check_choice("padding", padding, ("first", "zeros")) == "zeros"
         self._inner = env.observation_space
         self._histories = map_leaves(lambda leaf: _History(leaf, frames, zeros), self._inner)
         self.observation_space = _as_space(self._each(lambda history: history.space))

@@ -13,7 +13,7 @@ from rewardwrap.context import TYPES, Camera, Change, Colors, Walk
 from rewardwrap.integrations import drq
 from rewardwrap.media.videos import write_video
 from rewardwrap.rewards import PerFrame
-from rewardwrap.simulators.rigs import ControlRig
+from rewardwrap.simulators.renderers import ControlRenderer
 
 SMALL = {"pixels": 32, "quality": "draft"}
 CARTPOLE = "rewardwrap/cartpole-swingup-v0"
@@ -99,8 +99,10 @@ def test_a_look_follows_the_seed_and_holds_unless_it_drifts(kind):
 
 @pytest.mark.parametrize(("sees", "renders"), [(True, 1), (False, 2)])
 def test_a_step_renders_once_and_once_more_for_the_original(sees, renders, monkeypatch):
-    calls, render, seen = [], ControlRig.render, []
-    monkeypatch.setattr(ControlRig, "render", lambda rig: calls.append(1) or render(rig))
+    calls, render, seen = [], ControlRenderer.render, []
+    monkeypatch.setattr(
+        ControlRenderer, "render", lambda renderer: calls.append(1) or render(renderer)
+    )
     rewards = [watcher(seen, name=name, sees_context=sees) for name in "ab"]
     with rw.make(CARTPOLE, **SMALL, context=["hard", "clutter"], reward=rewards) as env:
         frames, _ = film(env, steps=3)

@@ -13,7 +13,7 @@ from tensordict import TensorDict
 from torch import Tensor
 
 from rewardwrap import arrays, state
-from rewardwrap.checks import positive
+from rewardwrap.checks import check_positive
 from rewardwrap.media.images import channels_last
 from rewardwrap.vector import simulators
 from rewardwrap.vector.snapshots import FINAL_OBSERVATION, whole_batch
@@ -49,7 +49,9 @@ class VecEnv(rsl_rl.env.VecEnv):
         self.env, self.num_envs, self._images = env, env.num_envs, images
         self.num_actions = int(np.prod(env.single_action_space.shape or ()))
         self.cfg = getattr(self.unwrapped, "cfg", {})
-        self.clip_actions = None if clip_actions is None else positive("clip_actions", clip_actions)
+        self.clip_actions = (
+            None if clip_actions is None else check_positive("clip_actions", clip_actions)
+        )
         self.engine = next(iter(state.engines(env)), None)
         self.defers_credit = False
         self._resets_ended = simulators.autoreset_mode(env) is AutoresetMode.DISABLED

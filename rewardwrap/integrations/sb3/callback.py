@@ -12,7 +12,7 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from rewardwrap import state
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.compat.sb3 import stats_window
 from rewardwrap.integrations.sb3.buffers import BufferRelabeler, ReplayRelabeler, RolloutRelabeler
 from rewardwrap.integrations.sb3.vec_env import StableBaselines3, name_success
@@ -38,7 +38,7 @@ class RewardCallback(BaseCallback):
         if save_freq is not None and save_path is None:
             raise ValueError("save_freq needs a save_path.")
         self._folder = None if save_path is None else Path(save_path).expanduser()
-        self._period = None if save_freq is None else whole("save_freq", save_freq)
+        self._period = None if save_freq is None else check_int("save_freq", save_freq)
         self._saved_at = 0
         self._claim = contextlib.ExitStack()
         self._relabeler: BufferRelabeler | None = None

@@ -16,7 +16,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 from rewardwrap import arrays
-from rewardwrap.checks import choice, positive
+from rewardwrap.checks import check_choice, check_positive
 from rewardwrap.compat import sb3
 from rewardwrap.engine.engine import Engine
 from rewardwrap.engine.sources import Source, Start, Step
@@ -42,10 +42,10 @@ class StableBaselines3(VectorLibrary):
     )
 
     def make(self, makers: list[Callable[[], Env]], **settings: Any) -> VecEnv:
-        if choice("mode", settings["mode"], workers.MODES) == "sync":
+        if check_choice("mode", settings["mode"], workers.MODES) == "sync":
             return DummyVecEnv(makers)
         makers[0]().close()  # Mistakes raise here, and the workers inherit the choice of MUJOCO_GL.
-        return _Workers(makers, positive("timeout", settings["timeout"]))
+        return _Workers(makers, check_positive("timeout", settings["timeout"]))
 
     def validate(self, env: VecEnv, options: Options, flow: Flow | None) -> None:
         if flow and env.action_space != env.unwrapped.action_space:

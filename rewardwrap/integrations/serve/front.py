@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from rewardwrap.checks import frame_size, whole
+from rewardwrap.checks import check_int, frame_size
 from rewardwrap.encoders import Encoder
 from rewardwrap.encoders.remote import IDENTITY_HEADER, PROTOCOL, Description
 from rewardwrap.integrations.serve.jobs import Job, Outcome
@@ -54,7 +54,7 @@ class Front(Starlette):
         asked = _json(await self._body(request))
         if not isinstance(asked, dict) or asked.keys() != {"frames", "size"}:
             raise ValueError('Send JSON such as {"frames": 1, "size": [224, 224]}.')
-        self._encoder.check(whole("frames", asked["frames"]), frame_size("size", asked["size"]))
+        self._encoder.check(check_int("frames", asked["frames"]), frame_size("size", asked["size"]))
         return Response()
 
     async def embed(self, request: Request) -> Response:

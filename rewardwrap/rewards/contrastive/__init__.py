@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from rewardwrap.arrays import stack, to_numpy
-from rewardwrap.checks import choice, flag, replaced, whole
+from rewardwrap.checks import check_bool, check_choice, check_int, replaced
 from rewardwrap.demos import find_demos
 from rewardwrap.demos import find_images as find_images
 from rewardwrap.demos import find_videos as find_videos
@@ -75,11 +75,11 @@ class Contrastive(Fitted):
         **options: Unpack[FittedOptions],
     ) -> None:
         self._score, self._pick = (
-            choice("score", score, SCORES),
-            choice("pick", pick, ["all", "one"]),
+            check_choice("score", score, SCORES),
+            check_choice("pick", pick, ["all", "one"]),
         )
-        self._frames = None if demo_frames is None else whole("demo_frames", demo_frames)
-        self._keep_learning = flag("keep_learning", keep_learning)
+        self._frames = None if demo_frames is None else check_int("demo_frames", demo_frames)
+        self._keep_learning = check_bool("keep_learning", keep_learning)
         if training and not keep_learning:
             raise ValueError("training= does nothing without keep_learning=True.")
         self._training = replaced(Training(), training or {}, "training setting")

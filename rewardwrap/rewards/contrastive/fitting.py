@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.demos import find_demos, find_videos
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.videos import Videos
@@ -31,8 +31,8 @@ class ContrastiveRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        whole("batch", self.batch, minimum=2)
-        object.__setattr__(self, "frames", whole("frames", self.frames, losses.SHORTEST))
+        check_int("batch", self.batch, minimum=2)
+        object.__setattr__(self, "frames", check_int("frames", self.frames, losses.SHORTEST))
 
 
 PRESETS = {

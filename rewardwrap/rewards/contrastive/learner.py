@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rewardwrap.checks import flag, positive, whole
+from rewardwrap.checks import check_bool, check_int, check_positive
 from rewardwrap.engine.reward import State
 from rewardwrap.networks.mixed import mixed
 from rewardwrap.rewards.contrastive import losses
@@ -38,9 +38,11 @@ class Training:
 
     def __post_init__(self) -> None:
         for name in ("steps", "every", "warmup", "capacity", "seed"):
-            object.__setattr__(self, name, whole(name, getattr(self, name), int(name != "seed")))
-        positive("learning_rate", self.learning_rate)
-        flag("sequence_only", self.sequence_only)
+            object.__setattr__(
+                self, name, check_int(name, getattr(self, name), int(name != "seed"))
+            )
+        check_positive("learning_rate", self.learning_rate)
+        check_bool("sequence_only", self.sequence_only)
 
 
 class Learner:

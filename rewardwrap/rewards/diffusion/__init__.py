@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import choice, flag, positive, whole
+from rewardwrap.checks import check_bool, check_choice, check_int, check_positive
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import upload
 from rewardwrap.media.files import PathLike
@@ -105,11 +105,11 @@ class Diffusion(Predictive):
         **options: Unpack[PredictiveOptions],
     ) -> None:
         chain = Chain(
-            choice("score", score, SCORES),
-            whole("skip_step", skip_step, minimum=0),
-            flag("noise", noise),
-            positive("noise_scale", noise_scale),
-            whole("num_sample", num_sample),
+            check_choice("score", score, SCORES),
+            check_int("skip_step", skip_step, minimum=0),
+            check_bool("noise", noise),
+            check_positive("noise_scale", noise_scale),
+            check_int("num_sample", num_sample),
         )
         if not noise and (noise_scale, num_sample) != (1, 1):
             raise ValueError("noise_scale and num_sample do nothing with noise=False.")

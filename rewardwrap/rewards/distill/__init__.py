@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from rewardwrap import arrays
-from rewardwrap.checks import finite, whole
+from rewardwrap.checks import check_finite, check_int
 from rewardwrap.engine.calls import Background
 from rewardwrap.engine.reward import NEVER, Batch, Reward, Run, State
 from rewardwrap.media.images import View
@@ -24,7 +24,7 @@ from rewardwrap.rewards.distill.learner import Drawn, Learner, Outcome
 from rewardwrap.rewards.distill.student import Student
 from rewardwrap.rewards.distill.teachers import teacher_of
 from rewardwrap.rewards.progress import Progress
-from rewardwrap.training.tensors import as_arrays, under
+from rewardwrap.training.tensors import as_arrays, with_prefix
 
 _ROUND, _SLOWING, _LARGEST_ROUND = 16, 100, 256  # Later, a round waits for 1% more labels.
 _PARTS = ("teacher", "student", "labels", "endings", "")
@@ -46,9 +46,9 @@ class Distilled(Reward):
     def __init__(
         self, teacher: Reward, share: float, *, min_agreement: float | None = 0.1, seed: int = 0
     ) -> None:
-        if isinstance(share, bool) or not 0 < finite("distill", share) < 1:
+        if isinstance(share, bool) or not 0 < check_finite("distill", share) < 1:
             raise ValueError(f"distill must be a share between 0 and 1, such as 0.1, got {share}.")
-        if min_agreement is not None and finite("min_agreement", min_agreement) >= 1:
+        if min_agreement is not None and check_finite("min_agreement", min_agreement) >= 1:
             raise ValueError(f"min_agreement must be under 1, or None, got {min_agreement}.")
         super().__init__(name=teacher.name)
         self.teacher, self.schedule, lessons = teacher, teacher.schedule, teacher_of(teacher)
@@ -59,7 +59,7 @@ class Distilled(Reward):
         overlap = math.ceil(int(needs.window or 1) / needs.every)
         cost = 1 if overlap == 1 or self.schedule.pay == "end" else overlap + 1
         self._request = NEVER if self.schedule.pay == "end" else cost * needs.every
-        self._budget = Budget(float(share), cost, whole("seed", seed, minimum=0))
+        self._budget = Budget(float(share), cost, check_int("seed", seed, minimum=0))
         self._learner = Learner(lessons, min_agreement, self._budget.seed)
         self._student: Student | None = None
         self._agreement, self._labels, self._items_learned = 0.0, 0, 0
@@ -136,7 +136,7 @@ class Distilled(Reward):
             raise ValueError(f"The state was distilled from {kind!r}, not {self.teacher.kind!r}.")
         self.wait()
         self.teacher.load_state(_part(state, "teacher/"))
-        self._student = Student(**fields) if (fields := under(state, "student/")) else None
+        self._student = Student(**fields) if (fields := with_prefix(state, "student/")) else None
         self._learner.load_state(_part(state, "labels/"))
         if self._endings:
             self._endings.load_state(_part(state, "endings/"))

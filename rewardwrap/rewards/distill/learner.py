@@ -12,7 +12,7 @@ from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.reward import State
 from rewardwrap.rewards.distill.student import Metric, Student, fit_metric, fit_student
 from rewardwrap.rewards.distill.teachers import Teacher
-from rewardwrap.training.tensors import as_arrays, under
+from rewardwrap.training.tensors import as_arrays, with_prefix
 
 CAPACITY = 2000
 """The most labels that are kept. A fit's time grows with the cube of this."""
@@ -56,7 +56,7 @@ class Learner:
         self.load_state({})
 
     def load_state(self, state: State) -> None:
-        tensors, metric = under(state), under(state, "metric/")
+        tensors, metric = with_prefix(state), with_prefix(state, "metric/")
         self._inputs: Any = tensors.get("inputs")
         self._scores: Any = tensors.get("scores")
         self._metric: Any = Metric(**metric) if metric else None

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from rewardwrap import encoders
 from rewardwrap.arrays import without_autocast
-from rewardwrap.checks import flag, positive, replaced, whole
+from rewardwrap.checks import check_bool, check_int, check_positive, replaced
 from rewardwrap.demos import find_demos, find_images
 from rewardwrap.demos import find_videos as find_videos
 from rewardwrap.encoders.placement import Placement
@@ -71,10 +71,10 @@ class ForwardBackward(Reward):
             raise ValueError("frame= and text= each pick a frame of video=. Give at most one.")
         self._training = replaced(Training(), training or {}, "training setting")
         self._placement = Placement(device)
-        self._warmup = whole("warmup", warmup)
-        self._keep_learning = flag("keep_learning", keep_learning)
-        self._rate = updates_per_step and positive("updates_per_step", updates_per_step)
-        self._num_actions = None if num_actions is None else whole("num_actions", num_actions)
+        self._warmup = check_int("warmup", warmup)
+        self._keep_learning = check_bool("keep_learning", keep_learning)
+        self._rate = updates_per_step and check_positive("updates_per_step", updates_per_step)
+        self._num_actions = None if num_actions is None else check_int("num_actions", num_actions)
         runtime: dict[str, Any] = {
             "device": device,
             "precision": precision,

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.encoders import Encoder
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import Video, count_frames, iter_frames, read_frames
@@ -16,7 +16,7 @@ _CHUNK = 16
 def numbered_frame(video: Video, view: View, index: int) -> np.ndarray:
     """A negative index counts from the end."""
     count = count_frames(video)
-    if whole("frame", index, minimum=-count) >= count:
+    if check_int("frame", index, minimum=-count) >= count:
         raise ValueError(f"frame={index}, but the goal video has only {count} frames.")
     return read_frames(video, view, [int(index) % count])[0]
 

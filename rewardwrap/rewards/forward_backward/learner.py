@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rewardwrap.checks import fraction, positive, whole
+from rewardwrap.checks import check_fraction, check_int, check_positive
 from rewardwrap.encoders.transfer import upload
 from rewardwrap.engine.reward import State
 from rewardwrap.networks.forward_backward import Maps, on_sphere
 from rewardwrap.rewards.forward_backward import losses
 from rewardwrap.training.online import OnlineNetwork, seeded
-from rewardwrap.training.tensors import as_arrays, under
+from rewardwrap.training.tensors import as_arrays, with_prefix
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +42,12 @@ class Training:
     def __post_init__(self) -> None:
         least = {"z_dim": 1, "hidden": 1, "batch": 2, "capacity": self.batch, "seed": 0}
         for name, minimum in least.items():
-            object.__setattr__(self, name, whole(name, getattr(self, name), minimum))
-        positive("learning_rate", self.learning_rate)
-        positive("tau", fraction("tau", self.tau))
+            object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
+        check_positive("learning_rate", self.learning_rate)
+        check_positive("tau", check_fraction("tau", self.tau))
         for name in ("ortho", "q"):
-            positive(name, getattr(self, name) or 1)
-        if fraction("gamma", self.gamma) == 1:
+            check_positive(name, getattr(self, name) or 1)
+        if check_fraction("gamma", self.gamma) == 1:
             raise ValueError("gamma must be below 1, or the values grow without bound.")
 
 
@@ -65,7 +65,7 @@ class Learner:
         self._maps = seeded(build, training.seed, device)
         self._online = OnlineNetwork(self._maps, training.learning_rate, state, "maps/")
         self._target = copy.deepcopy(self._maps).requires_grad_(False)
-        if target := under(state, "target/"):
+        if target := with_prefix(state, "target/"):
             self._target.load_state_dict(target)
         self.updates = int(state.get("updates", 0))
         self.forget()

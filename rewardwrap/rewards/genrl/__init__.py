@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from rewardwrap import encoders
-from rewardwrap.checks import choice, flag, fraction, whole
+from rewardwrap.checks import check_bool, check_choice, check_fraction, check_int
 from rewardwrap.demos import find_demos
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.encoders.transfer import download
@@ -67,10 +67,10 @@ class GenRL(Fitted):
         batch_size: int = 64,
         **options: Unpack[FittedOptions],
     ) -> None:
-        self._score = choice("score", score, SCORES)
-        self._align = choice("align", align, ["causal", "initial", "sequence"])
-        self._discount = fraction("start_discount", start_discount)
-        self._horizon, self._aligner = whole("horizon", horizon), flag("aligner", aligner)
+        self._score = check_choice("score", score, SCORES)
+        self._align = check_choice("align", align, ["causal", "initial", "sequence"])
+        self._discount = check_fraction("start_discount", start_discount)
+        self._horizon, self._aligner = check_int("horizon", horizon), check_bool("aligner", aligner)
         if sum(prompt is not None for prompt in (text, video, task)) != 1:
             raise ValueError("genrl needs one prompt: text=, video= or task=.")
         if align == "causal" and start_discount != 1:
@@ -83,7 +83,7 @@ class GenRL(Fitted):
         runner = Runner(Placement(device, precision), batch_size)
         scoring = {"score": score, "align": align, "horizon": horizon, "aligner": aligner}
         super().__init__(opened, runner, SIDE, scoring, standardise=standardise, **options)
-        self._clips = choice("clips", clips or self._usual_clips(), ["last", "all"])
+        self._clips = check_choice("clips", clips or self._usual_clips(), ["last", "all"])
         if (encoder := opened.header["encoder"] if encoder is None else encoder) is None:
             raise ValueError(f"{model} was fitted with an encoder object. Pass it as encoder=.")
         self._encoder = encoders.load(encoder, device=device, precision=precision)
@@ -159,4 +159,4 @@ class GenRL(Fitted):
 
 
 def _sentence_for(task: str) -> list[str]:
-    return [PROMPTS[choice("task", task, PROMPTS)]]
+    return [PROMPTS[check_choice("task", task, PROMPTS)]]

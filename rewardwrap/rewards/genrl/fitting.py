@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rewardwrap import encoders
-from rewardwrap.checks import whole
+from rewardwrap.checks import check_int
 from rewardwrap.demos import find_videos
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.images import View
@@ -41,7 +41,7 @@ class GenRLRecipe(Recipe):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("runs", "frames"):
-            object.__setattr__(self, name, whole(name, getattr(self, name), minimum=2))
+            object.__setattr__(self, name, check_int(name, getattr(self, name), minimum=2))
 
 
 PRESETS = {

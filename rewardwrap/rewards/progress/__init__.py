@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from rewardwrap.checks import choice, finite, whole
+from rewardwrap.checks import check_choice, check_finite, check_int
 from rewardwrap.demos import find_demos
 from rewardwrap.engine.reward import Reward, RewardOptions, Run, State, Window
 from rewardwrap.media.images import View
@@ -64,11 +64,11 @@ class Progress(Reward):
         **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
-        if gamma is not None and not 0 <= finite("gamma", gamma) < 1:
+        if gamma is not None and not 0 <= check_finite("gamma", gamma) < 1:
             raise ValueError(f"gamma must be from 0 up to but not including 1, got {gamma}.")
         self.gamma = self._given_gamma = gamma
-        self._seed = whole("seed", seed, minimum=0)
-        self.on_termination = choice(
+        self._seed = check_int("seed", seed, minimum=0)
+        self.on_termination = check_choice(
             "on_termination", on_termination, ("auto", "success", "failure")
         )
         self._goals: Goals[list[Video]] = Goals(self, demo, goal_key, list, find=find_demos)
@@ -116,7 +116,7 @@ class Progress(Reward):
 
     def set_discount(self, gamma: float) -> None:
         """Raises what a success pays, if need be, so that an agent with this discount finishes."""
-        if not 0 <= finite("gamma", gamma) <= 1:
+        if not 0 <= check_finite("gamma", gamma) <= 1:
             raise ValueError(f"The agent's gamma must be from 0 to 1, got {gamma}.")
         # Without a discount there is no sum for ever, and the best return so far is the bound.
         self.gamma = max(self.settings["gamma"], gamma) if gamma < 1 else None
@@ -199,7 +199,7 @@ class Progress(Reward):
 
     def _wanted_route(self, route: str, encoder: Any) -> str:
         """The route that was asked for, or that the other arguments only make sense with."""
-        choice("route", route, ("auto", "pixels", "poses"))
+        check_choice("route", route, ("auto", "pixels", "poses"))
         if encoder is not None and route == "poses":
             raise ValueError('An encoder is for pixels, so leave it out with route="poses".')
         if route == "auto" and (statistics := self.schedule.statistics) and statistics.settings:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import nn
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.extras import require
 from rewardwrap.media.files import PathLike, existing, naming
 from rewardwrap.media.statistics import Statistics
@@ -55,7 +55,7 @@ def statistics(path: PathLike, task: str, scoring: Mapping[str, Any]) -> Statist
     if score == "joint" or folder in {"entropy", "likelihood"} - {score}:
         raise ValueError(f"{path} does not hold statistics for {score=}. Use rw.fit_statistics.")
     tasks = {_MISSPELT.get(name, name): entry for name, entry in _yaml(path).items()}
-    entry = tasks[choice(f"task in {path}:", task, tasks)]
+    entry = tasks[check_choice(f"task in {path}:", task, tasks)]
     settings = dict(scoring)
     if isinstance(entry, Mapping) != ("skip_step" in scoring):
         raise ValueError(f"{path} holds the statistics of the other method, VIPER or diffusion.")
@@ -122,9 +122,9 @@ def _denoiser_sizes(config: dict[str, Any]) -> dict[str, Any]:
     model = config["model"]["params"]
     diffusion = model["diffusion_config"]["params"]
     transformer = diffusion["transformer_config"]["params"]
-    choice("alpha_init_type", diffusion["alpha_init_type"], ["alpha1"])
+    check_choice("alpha_init_type", diffusion["alpha_init_type"], ["alpha1"])
     for key, supported in _VARIANT.items():
-        choice(key, transformer[key], [supported])
+        check_choice(key, transformer[key], [supported])
     return _stack_sizes(transformer) | {
         "tokenizer": _tokenizer_sizes(model["content_codec_config"]["params"]["args"]),
         "context": diffusion["condition_emb_config"]["params"]["num_cond_frames"],

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rewardwrap.checks import flag, positive, whole
+from rewardwrap.checks import check_bool, check_int, check_positive
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.videos import Videos
 from rewardwrap.networks.vqgan import PUBLISHED, VQGAN, discriminator, pixels_of
@@ -36,10 +36,10 @@ class TokenizerRecipe(Recipe):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        flag("squared", self.squared)
-        flag("revive", self.revive)
-        positive("adversarial", self.adversarial or 1)
-        whole("adversarial_after", self.adversarial_after, minimum=0)
+        check_bool("squared", self.squared)
+        check_bool("revive", self.revive)
+        check_positive("adversarial", self.adversarial or 1)
+        check_int("adversarial_after", self.adversarial_after, minimum=0)
 
 
 _SMALL = {"size": 64, "channels": [32, 32], "depth": 1, "patch": 4, "codes": 256, "code_width": 8}

@@ -8,7 +8,7 @@ import numpy as np
 
 from rewardwrap import encoders
 from rewardwrap.arrays import stack
-from rewardwrap.checks import choice, fraction, positive, whole
+from rewardwrap.checks import check_choice, check_fraction, check_int, check_positive
 from rewardwrap.demos import find_demos
 from rewardwrap.demos import find_images as find_images
 from rewardwrap.encoders.custom import Pixels
@@ -85,16 +85,19 @@ class Tracking(Reward):
         **options: Unpack[RewardOptions],
     ) -> None:
         super().__init__(**options)
-        self.align, self._score = choice("align", align, SETTINGS), choice("score", score, SCORES)
+        self.align, self._score = (
+            check_choice("align", align, SETTINGS),
+            check_choice("score", score, SCORES),
+        )
         self._settings = _settings(
             align,
-            start_discount=(fraction, start_discount),
-            temperature=(positive, temperature),
-            smoothing=(whole, smoothing),
-            epsilon=(positive, epsilon),
-            iterations=(whole, iterations),
-            band=(whole, band),
-            scale=(positive, scale),
+            start_discount=(check_fraction, start_discount),
+            temperature=(check_positive, temperature),
+            smoothing=(check_int, smoothing),
+            epsilon=(check_positive, epsilon),
+            iterations=(check_int, iterations),
+            band=(check_int, band),
+            scale=(check_positive, scale),
         )
         if score not in PERFECT and "smoothing" in self._settings:
             raise ValueError(f'{align=} needs a cost, which {score=} cannot give. Use "cosine".')
@@ -108,7 +111,7 @@ class Tracking(Reward):
         view = self.encoder.view(self.view)
         opens = align in ("orca", "initial", "sequence")
         self.declare(view=view, first_frame=opens, tensors=self.encoder.takes_tensors)
-        sampling = _sampling(align, whole("stride", stride), demo_frames)
+        sampling = _sampling(align, check_int("stride", stride), demo_frames)
         read = functools.partial(Demos, encoder=self.encoder, view=view, score=score, **sampling)
         self._demos = Goals(self, demo, goal_key, read, embed=list, find=find_demos)
 
@@ -191,6 +194,6 @@ def _sampling(align: str, stride: int, demo_frames: int | None) -> dict[str, Any
         raise ValueError('"orca" ignores pace, so it takes no stride. Use demo_frames to thin it.')
     if demo_frames is None:
         return {"stride": stride, "limit": _ORCA_FRAMES if align == "orca" else None}
-    if stride > 1 or whole("demo_frames", demo_frames) > MAX_FRAMES:
+    if stride > 1 or check_int("demo_frames", demo_frames) > MAX_FRAMES:
         raise ValueError(f"demo_frames may be up to {MAX_FRAMES}, and takes the place of stride.")
     return {"stride": stride, "limit": int(demo_frames)}

@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from torch import Tensor
 
-from rewardwrap.checks import choice
+from rewardwrap.checks import check_choice
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.media.files import PathLike
 from rewardwrap.networks.videogpt import VideoGPT
@@ -50,5 +50,5 @@ class Viper(Predictive):
         **options: Unpack[PredictiveOptions],
     ) -> None:
         runner = Runner(Placement(device, precision), batch_size)
-        scoring = ViperScoring(choice("score", score, SCORES))
+        scoring = ViperScoring(check_choice("score", score, SCORES))
         super().__init__(VideoGPT, scoring, runner, model=model, **options)

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import logsumexp
 
-from rewardwrap.checks import choice, whole
+from rewardwrap.checks import check_choice, check_int
 from rewardwrap.engine.reward import Batch
 from rewardwrap.rewards.clip_scorer import ClipScorer, ScorerOptions
 from rewardwrap.rewards.goals import Goals, Texts, sentences
@@ -73,15 +73,15 @@ class VLM(ClipScorer):
         self._prompt = form.prompt if prompt is None else prompt
         if not isinstance(self._prompt, str) or SLOT not in self._prompt:
             raise ValueError(f"prompt must hold {SLOT} where the goal belongs, got {prompt!r}.")
-        self._output = choice("output", output, ("probability", "log_probability"))
-        frames = form.frames if frames is None else whole("frames", frames)
+        self._output = check_choice("output", output, ("probability", "log_probability"))
+        frames = form.frames if frames is None else check_int("frames", frames)
         usual = 128 if self.schedule.pay == "end" else 1 if frames == 1 else 16
         span = "episode" if window is None and frames > 1 else window
-        self.look_at(frames, usual if every is None else whole("every", every), span)
+        self.look_at(frames, usual if every is None else check_int("every", every), span)
         self.declare(view=self.view._replace(upright=True))
         goal = text if question is None else question
         self._goals = Goals(self, goal, goal_key, self._prompts_for, embed=list)
-        batch_size = whole("batch_size", batch_size)
+        batch_size = check_int("batch_size", batch_size)
         if url is None:
             from rewardwrap.rewards.vlm.local import LocalModel
 

@@ -21,8 +21,8 @@ from rewardwrap.rewards.progress.poses.scene import Scene
 from rewardwrap.rewards.progress.poses.stages import ORIGIN, Parts, Thing
 from rewardwrap.rewards.progress.poses.tracking import Tracker
 from rewardwrap.simulators.anatomy import Anatomy, points
+from rewardwrap.simulators.renderers import renderer_of
 from rewardwrap.simulators.replica import CannotPose, Replica, simulator_of
-from rewardwrap.simulators.rigs import rig_of
 from rewardwrap.simulators.studio import Studio
 from rewardwrap.wrappers.frames import frames_of
 
@@ -46,17 +46,17 @@ def fixed_cameras(env: Any, camera: int | str | tuple[int | str, ...] | None) ->
     Raises:
         CannotPose: Unless the env has a robot on a base, and an object or a goal that moves.
     """
-    (model, _), frames, rig = simulator_of(env), frames_of(env), rig_of(env.unwrapped)
+    (model, _), frames, renderer = simulator_of(env), frames_of(env), renderer_of(env.unwrapped)
     anatomy = Anatomy(model)
     if not len(anatomy.robot) or (model.body_dofnum[anatomy.robot] == 6).any():
         raise CannotPose("the env has no robot arm")
     if not len(anatomy.objects) and Replica(env, resets=3).starts.shape[1] == model.nq:
         raise CannotPose("the env has no object, and no goal that moves")
-    if frames is None or rig is None or frames.frames_from is not None:
+    if frames is None or renderer is None or frames.frames_from is not None:
         raise CannotPose("its frames come from the observation")
     camera = frames._camera if camera is None else camera
-    names = camera if isinstance(camera, tuple) else [rig.aim[1] if camera is None else camera]
-    cameras = [rig.camera_id(name) for name in names]
+    names = camera if isinstance(camera, tuple) else [renderer.aim[1] if camera is None else camera]
+    cameras = [renderer.camera_id(name) for name in names]
     if min(cameras) < 0:
         raise CannotPose("the camera is MuJoCo's free one, and not one that camera= names")
     return cameras
@@ -101,8 +101,8 @@ def _studio(env: Any, replica: Replica, cameras: Sequence[int], size: Size) -> I
         yield studio
     finally:
         studio.close()
-        if rig := rig_of(env.unwrapped):
-            rig.ready()  # The env's own GL context is the current one again.
+        if renderer := renderer_of(env.unwrapped):
+            renderer.ready()  # The env's own GL context is the current one again.
 
 
 def _counted(frames: np.ndarray, bar: Any) -> Iterator[np.ndarray]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from rewardwrap.checks import Size, choice
+from rewardwrap.checks import Size, check_choice
 from rewardwrap.compat import dm_control, gymnasium
 from rewardwrap.simulators import framebuffers, gl
 from rewardwrap.simulators.scenes import Stage, over, read_alpha
@@ -33,7 +33,7 @@ def quality_settings(quality: str, side: int) -> dict[str, int]:
     return {**limits, "numquads": 1, "shadowsize": 0, "offsamples": 0}
 
 
-class Rig:
+class Renderer:
     """What the two families of MuJoCo environment share. It makes no GL context until `ready`."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Rig:
     def camera_id(self, camera: int | str) -> int:
         names = [self.model.camera(index).name for index in range(self.model.ncam)]
         if isinstance(camera, str):
-            return names.index(choice("camera", camera, names))
+            return names.index(check_choice("camera", camera, names))
         if camera not in range(-1, len(names)):
             raise ValueError(f"camera must be from -1 to {len(names) - 1}, got {camera!r}.")
         return camera
@@ -164,7 +164,7 @@ class Rig:
         raise NotImplementedError
 
 
-class GymnasiumRig(Rig):
+class GymnasiumRenderer(Renderer):
     """Drives the `mujoco_renderer` of gymnasium's MuJoCo envs, Meta-World and Fetch."""
 
     def __init__(self, env: Any) -> None:
@@ -211,7 +211,7 @@ class GymnasiumRig(Rig):
             renderer.viewer = None
 
 
-class ControlRig(Rig):
+class ControlRenderer(Renderer):
     """Renders a dm_control environment as `physics.render` does, but keeps its cameras."""
 
     def __init__(self, env: Any) -> None:
@@ -276,15 +276,15 @@ class ControlRig(Rig):
         return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None}
 
 
-def _staging(rig: Rig) -> Callable[[Any, Any], None]:
+def _staging(renderer: Renderer) -> Callable[[Any, Any], None]:
     """A camera's callback. A strong reference would leave its GL context to the cycle collector."""
-    proxy = weakref.proxy(rig)
+    proxy = weakref.proxy(renderer)
     return lambda physics, scene: proxy._stage(physics.data.ptr, scene.ptr)
 
 
-def rig_of(env: Any) -> Rig | None:
-    """The rig for an unwrapped gymnasium env, or None if it is not drawn by MuJoCo."""
-    if not hasattr(env, "rig") and hasattr(env, "mujoco_renderer"):
-        env.rig = GymnasiumRig(env)
-    rig = getattr(env, "rig", None)
-    return rig if isinstance(rig, Rig) else None
+def renderer_of(env: Any) -> Renderer | None:
+    """The renderer for an unwrapped gymnasium env, or None if it is not drawn by MuJoCo."""
+    if not hasattr(env, "view_renderer") and hasattr(env, "mujoco_renderer"):
+        env.view_renderer = GymnasiumRenderer(env)
+    renderer = getattr(env, "view_renderer", None)
+    return renderer if isinstance(renderer, Renderer) else None
