@@ -33,7 +33,10 @@ class GatheredEnvs:
         self._call_each("request_frames", masks)
 
     def run(self, function: Callable[[Any], Any]) -> Any:
-        return self._call_each("run_on_first_env", CloudpickleWrapper(function))[0]  # type: ignore[arg-type]
+        result, error = self._call_each("run_on_first_env", CloudpickleWrapper(function))[0]  # type: ignore[arg-type]
+        if error is not None:
+            raise error
+        return result
 
 
 def gather_start(captures: Captures) -> Start:

@@ -200,8 +200,12 @@ class CaptureToInfo(Wrapper):
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
         self._recorder.request_frames(masks)
 
-    def run_on_first_env(self, function: Any) -> Any:
-        return function.fn(self.env) if self._is_first else None
+    def run_on_first_env(self, function: Any) -> tuple[Any, Exception | None]:
+        """Returns the result or the error, since a worker that raises an error is shut down."""
+        try:
+            return function.fn(self.env) if self._is_first else None, None
+        except Exception as error:
+            return None, error
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info, capture = self._recorder.reset(seed, options)

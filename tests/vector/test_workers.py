@@ -119,6 +119,21 @@ def test_an_env_that_fails_or_is_stuck_raises_in_the_parent(action, error, messa
     envs.close()
 
 
+@pytest.mark.parametrize("sb3", [False, True])
+def test_workers_survive_an_error_in_a_rewards_set_up(sb3):
+    class Probing(PerFrame):
+        def setup(self, run):
+            with pytest.raises(KeyError, match="absent"):
+                run(lambda env: {}["absent"])
+            self.answer = run(lambda env: 7)
+
+    reward = Probing(lambda frames: frames[:, 0, 0, 0])
+    envs = (make_vec_env if sb3 else rw.make_vec)(Remote, 2, mode="async", reward=reward)
+    envs.reset()
+    assert reward.answer == 7 and envs.step(np.zeros((2, 1)))[1].tolist() == [1, 1]
+    envs.close()
+
+
 def test_a_script_needs_no_main_guard_and_ctrl_c_leaves_no_worker(tmp_path, root):
     (tmp_path / "script.py").write_text(SCRIPT)
     with subprocess.Popen(
