@@ -40,15 +40,16 @@ def test_memory_is_flat(steps, length):
     envs = rw.make_vec(lambda: forgetful(length), 4, **options)
     envs.reset()
     blocks = []
-    for count in (12_000, steps):  # NumPy's own caches fill during the first.
+    for count in (12_000, steps, steps):  # NumPy's own caches fill during the first.
         assert run(envs, count) > count
         for reward in rw.terms(envs):
             reward.schedule.wait()
         gc.collect()
         blocks.append(sys.getallocatedblocks())
     envs.close()
-    print(f"{blocks[1] - blocks[0]} more blocks after {steps} steps")
-    assert blocks[1] - blocks[0] < 100  # Keeping anything for each episode would add 200 or more.
+    growth = min(np.diff(blocks))  # A leak shows in both runs, and another thread's work may not.
+    print(f"{growth} more blocks after {steps} steps")
+    assert growth < 100  # Keeping anything for each episode would add 200 or more.
 
 
 @pytest.mark.parametrize("one_by_one", [False, True])

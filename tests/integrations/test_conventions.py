@@ -89,7 +89,7 @@ class Offset(Reward):
 
     def __init__(self, **options):
         super().__init__(**options)
-        self.declare(reset_info=("goal",))
+        self.declare(reset_info=("goal",), goal_key="goal")
         self.discounts = []
 
     def set_discount(self, gamma):
