@@ -42,19 +42,35 @@ def score(
     options: Info | None = None,
     per_step: bool = False,
 ) -> np.ndarray:
-    """Scores an episode of T frames: the T - 1 rewards that a live env would pay for it.
+    """Scores a video of one episode as a live env would.
 
-    Nothing is learned. A video has no place in a training run, so `start_step` and `rw.disable`
-    are ignored.
+    The reward does not learn from the video. Its `start_step` and `rw.disable` are ignored.
 
     Args:
-        reward: As for `rw.wrap`, or a wrapped env, to use what it has learned.
-        video: A video file, a folder of images, an array or a recording.
+        reward: A reward as for `rw.wrap`, or a wrapped env, to use what its reward has learned.
+        video: A video file, a folder of images, an array or a recording, with T frames.
         stride: Frames per step, as `action_repeat` would give. The last frame is always scored.
-        terminated: Whether the task ended there. By default False, or what the recording says.
+        terminated: Whether the episode ended by termination. By default False, or what the
+            recording says.
         actions: The T - 1 actions, for rewards that need them. A recording has its own.
-        options: What `reset(options=)` would be given.
-        per_step: Put each value on the step that earned it, not on the step that pays it.
+        options: The options that `reset(options=)` would be given, such as a goal.
+        per_step: Put each value on the step that earned it, not on the step that pays it. The two
+            differ if `every` is above 1.
+
+    Returns:
+        One reward for each step, which is T - 1 at a stride of 1. The first frame is the reset.
+
+    Raises:
+        ValueError: If `video` is not exactly one episode of at least two frames, or the reward
+            needs an input that a video lacks.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> video = np.stack([np.full((8, 8, 3), level, np.uint8) for level in (0, 10, 20)])
+        >>> brightness = rw.rewards.PerFrame(lambda frames: frames.mean(axis=(1, 2, 3)))
+        >>> rw.score(brightness, video).tolist()
+        [10.0, 20.0]
     """
     rewards, total = terms_of(reward), np.zeros(1)
     episode = {"stride": stride, "terminated": terminated, "actions": actions, "options": options}
@@ -116,12 +132,25 @@ def replay(
 def fit_statistics(
     reward: RewardLike | Any, videos: Videos, path: PathLike | None = None, **options: Any
 ) -> Statistics:
-    """Takes the mean and standard deviation of one term's scores, for its `standardise=`.
+    """Computes the mean and standard deviation of a reward's scores, for its `standardise=`.
 
     Args:
-        videos: Episodes like those that it will score.
-        path: Where to save them as JSON, with the term's settings.
-        options: As for `score`.
+        reward: One reward as for `rw.wrap`, or a wrapped env that has one.
+        videos: Episodes like those that the reward will score in training.
+        path: A JSON file in which to save the statistics, with the reward's settings.
+        **options: The keyword arguments of `score`.
+
+    Raises:
+        ValueError: If there are several rewards, or the scores do not vary.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> video = np.stack([np.full((8, 8, 3), level, np.uint8) for level in (0, 10, 20)])
+        >>> brightness = rw.rewards.PerFrame(lambda frames: frames.mean(axis=(1, 2, 3)))
+        >>> statistics = rw.fit_statistics(brightness, [video])
+        >>> statistics.mean, statistics.std
+        (15.0, 5.0)
     """
     term, *others = terms_of(reward)
     if others:

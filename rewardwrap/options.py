@@ -58,26 +58,38 @@ class WrapOptions(UnseededOptions, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """The keyword arguments of `rw.wrap`, `rw.make` and the registered ids.
+    """The keyword arguments of `rw.wrap`, `rw.make`, `rw.make_vec` and the registered ids.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> rw.Options(pixels=84).frame_stack
+        1
+        >>> rw.make("Pendulum-v1", pixels=84, frame_stack=3).observation_space.shape
+        (9, 84, 84)
 
     Attributes:
         action_repeat: Simulator steps per agent step.
-        action_scale: Actions become float32 in [-1, 1].
-        pixels: A side or (height, width). The observation becomes the frame, channels first.
-        frames_from: Take frames from the observation: a key, a list of keys or a function.
+        action_scale: Whether actions become float32 in [-1, 1].
+        pixels: Makes the rendered frame the observation, channels first, at this size: a side or
+            (height, width).
+        frames_from: Takes frames from the observation instead of `render()`: a key, a list of
+            nested keys or a function.
         camera: A MuJoCo camera's name or number, for the policy and for rewards that name none.
-        quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
-        frame_stack: How many observations are stacked.
-        lab: Images in the observation become normalised Lab, float32.
-        episode_length: In agent steps. It replaces the env's own time limit.
-        context: Visual changes: a name, a spec, an object or a list of them.
+        quality: The quality of MuJoCo's rendering: "exact", "fast" or "draft".
+        frame_stack: The number of observations that are stacked.
+        lab: Whether RGB images in the observation become normalised Lab colour, float32.
+        episode_length: The time limit in agent steps. It replaces the env's own limit.
+        context: Visual distractions: a name, a spec, an `rw.context.Change` or a list of them.
         action_prior: A flow's folder, a spec (flow, chunk, hold or ez_greedy) or a flow object.
         reward: A demo's path, a spec, a reward object or a list of them.
-        env_weight: With `reward`, how much of the env's own reward is added.
-        lag: Score in the background, and pay this many windows late.
-        training: False for evaluation: pay the env's own reward, and neither learn nor explore.
+        env_weight: The weight of the env's own reward, which is added to the learned reward.
+        lag: If above 0, rewards are scored on a background thread, and are paid this many model
+            calls late.
+        training: False for evaluation: the env returns its own reward, the reward model does not
+            learn, and ez-greedy does not explore.
         watch: A folder in which to log each episode, for `rewardwrap report`.
-        seed: For the first reset, if that is given none. Env i of a vector env gets seed + i.
+        seed: The seed of the first reset, if that is given none. Env i of a vector env gets seed +
+            i.
     """
 
     action_repeat: int = 1

@@ -30,10 +30,22 @@ _ENTRY_POINT = f"{__name__}:create"
 def make(
     id: str, *, env_kwargs: dict[str, Any] | None = None, **options: Unpack[WrapOptions]
 ) -> Env:
-    """Makes any gymnasium id, ready to render, and wraps it.
+    """Makes a gymnasium env by its id, with `render_mode="rgb_array"`, and wraps it.
 
     Args:
-        env_kwargs: For the env's own constructor, or for a dm_control task.
+        id: Any gymnasium id, or a dm_control task such as "rewardwrap/walker-walk-v0".
+        env_kwargs: Arguments for the env's own constructor, or for the dm_control task.
+        **options: The fields of `Options`, such as `reward=` and `pixels=`.
+
+    Raises:
+        TypeError: If an option is unknown. Arguments of the env itself go in `env_kwargs`.
+        ValueError: If an option has a wrong value, or cannot be applied to this env.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> env = rw.make("Pendulum-v1", env_kwargs={"g": 9.81}, pixels=64)
+        >>> env.observation_space.shape
+        (3, 64, 64)
     """
     if find_spec(id).entry_point == _ENTRY_POINT:
         return gym.make(id, **_arguments(id, env_kwargs, options))
@@ -51,13 +63,28 @@ def make_vec(
     env_kwargs: dict[str, Any] | None = None,
     **options: Unpack[WrapOptions],
 ) -> VectorEnv:
-    """Makes a gymnasium vector env whose rewards are scored together, here.
+    """Makes a gymnasium vector env whose envs share one reward model.
+
+    The model runs in this process, and scores all the envs in one call.
 
     Args:
-        id: As for `make`, or a function that returns a new env.
-        mode: "sync" steps the envs in this process, and "async" gives each a worker.
+        id: An id as for `make`, or a function that returns a new env.
+        num_envs: The number of envs.
+        mode: "sync" steps the envs in this process. "async" gives each env a worker process.
         autoreset_mode: "next_step", "same_step", "disabled", or gymnasium's `AutoresetMode`.
-        timeout: Seconds after which a silent worker counts as stuck.
+        timeout: Seconds to wait for a worker before raising an error.
+        env_kwargs: Arguments for each env's own constructor.
+        **options: The fields of `Options`, such as `reward=` and `pixels=`.
+
+    Raises:
+        TypeError: If an option is unknown.
+        ValueError: If an option has a wrong value, or cannot be applied to these envs.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> envs = rw.make_vec("Pendulum-v1", 4, frame_stack=2, seed=0)
+        >>> envs.reset()[0].shape
+        (4, 2, 3)
     """
     settings = {"mode": mode, "autoreset_mode": autoreset_mode, "timeout": timeout}
     return make_vector_env(Gymnasium(), id, num_envs, env_kwargs, options, settings)
@@ -85,10 +112,24 @@ def register(
     env_kwargs: dict[str, Any] | None = None,
     **options: Unpack[WrapOptions],
 ) -> None:
-    """Registers `rw.make(base_id, **options)` as `new_id`, for trainers that take only an id.
+    """Registers `rw.make(base_id, **options)` as a new id, for trainers that take only an id.
 
-    The open envs of `new_id` in a process share what their reward learns. A training env that is
-    made after they have taken a step starts afresh.
+    Within one process, the open envs of `new_id` share one reward model and what it learns. A
+    training env that is made after they have taken a step gets a new model, so that the runs of a
+    seed sweep are independent.
+
+    Args:
+        new_id: The id to register.
+        base_id: The id of the env to wrap.
+        env_kwargs: Arguments for the env's own constructor.
+        **options: The fields of `Options`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> rw.register("PixelPendulum-v0", "Pendulum-v1", pixels=64)
+        >>> gym.make("PixelPendulum-v0").observation_space.shape
+        (3, 64, 64)
     """
     _register(new_id, {**_arguments(base_id, env_kwargs, options), "share": new_id})
 

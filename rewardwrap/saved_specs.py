@@ -11,7 +11,13 @@ _MOVED = {"rewardwrap.wrappers.conditions": "rewardwrap.priors.conditions"}
 
 
 def load_spec(text: str) -> EnvSpec:
-    """The spec that `env.spec.to_json()` wrote, for `gym.make`.
+    """Reads an env's spec from JSON, even if an earlier release of rewardwrap wrote it.
+
+    Args:
+        text: What `env.spec.to_json()` returned.
+
+    Returns:
+        A spec for `gym.make`.
 
     Example:
         >>> import gymnasium as gym

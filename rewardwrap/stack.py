@@ -48,10 +48,16 @@ def wrap(env: "VecEnv", **options: Unpack[WrapOptions]) -> "VecEnv": ...
 def wrap(env: dm_env.Environment, **options: Unpack[WrapOptions]) -> ToDmEnv: ...
 @lists_options
 def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
-    """Wraps an environment, and returns the same kind.
+    """Wraps an environment, and returns an environment of the same kind.
 
-    It takes a gymnasium env or vector env, a dm_env environment, Stable-Baselines3's `VecEnv`, or a
-    batched simulator.
+    Args:
+        env: A gymnasium env or vector env, a dm_env environment, a Stable-Baselines3 `VecEnv` or a
+            batched simulator.
+        **options: The fields of `Options`, such as `reward=` and `pixels=`.
+
+    Raises:
+        TypeError: If an option is unknown, or `env` is not an environment.
+        ValueError: If an option has a wrong value, or cannot be applied to this env.
 
     Example:
         >>> import gymnasium as gym
@@ -60,10 +66,6 @@ def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
         >>> env = rw.wrap(env, reward="docs/examples/pendulum.mp4", pixels=64, frame_stack=3)
         >>> env.reset(seed=0)[0].shape
         (9, 64, 64)
-
-    Raises:
-        TypeError: If an option is unknown, or `env` is not an environment.
-        ValueError: If an option has a wrong value, or cannot be applied to this env.
     """
     chosen = Options.of(options)
     if isinstance(env, gym.vector.VectorEnv):

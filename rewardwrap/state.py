@@ -25,9 +25,21 @@ def engines(env: Any) -> list[Engine]:
 
 
 def terms(holder: Any, name: str | None = None) -> list[Reward]:
-    """The distinct reward objects of an env, or just those called `name`.
+    """Returns the reward objects of an env, under any other wrappers. Each is listed once.
 
-    Here and in the functions below, a reward object or a list of them can stand for the env.
+    Args:
+        holder: A wrapped env of any kind, a reward object or a list of reward objects.
+        name: Return only the rewards with this name.
+
+    Raises:
+        ValueError: If the env has no learned reward in this process, or none with this name.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> env = rw.make("Pendulum-v1", reward={"type": "success", "key": "is_success"})
+        >>> rw.terms(env)[0].weight = 0.5
+        >>> rw.terms(env)
+        [Success(weight=0.5)]
     """
     if isinstance(holder, Reward | list):
         found = [holder] if isinstance(holder, Reward) else holder
@@ -41,35 +53,102 @@ def terms(holder: Any, name: str | None = None) -> list[Reward]:
 
 
 def enable(env: Any, name: str | None = None) -> None:
-    """Pays the named term, or all, from the next step on, whatever its `start_step`."""
+    """Switches a reward on from the next step, even before its `start_step`.
+
+    Args:
+        env: A wrapped env, a reward object or a list of reward objects.
+        name: The reward to switch on. By default, all of them.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> late = rw.rewards.PerFrame(lambda frames: [1.0] * len(frames), start_step=10_000)
+        >>> env = rw.make("Pendulum-v1", reward=late)
+        >>> _ = env.reset(seed=0)
+        >>> rw.enable(env)
+        >>> env.step([0.0])[1]
+        1.0
+    """
     for reward in terms(env, name):
         reward.schedule.mode = "on"
 
 
 def disable(env: Any, name: str | None = None) -> None:
-    """Stops rendering for, scoring and paying the named term, or all. Unpaid steps are dropped."""
+    """Switches a reward off: nothing is rendered, scored or paid for it.
+
+    Steps that it has not yet paid for are dropped.
+
+    Args:
+        env: A wrapped env, a reward object or a list of reward objects.
+        name: The reward to switch off. By default, all of them.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> one = rw.rewards.PerFrame(lambda frames: [1.0] * len(frames), name="one")
+        >>> env = rw.make("Pendulum-v1", reward=one)
+        >>> _ = env.reset(seed=0)
+        >>> rw.disable(env, "one")
+        >>> env.step([0.0])[1]
+        0.0
+    """
     for reward in terms(env, name):
         reward.schedule.mode = "off"
 
 
 def freeze(env: Any, name: str | None = None, *, frozen: bool = True) -> None:
-    """Stops the named term, or all, from learning. It goes on paying."""
+    """Stops a reward's online learning. The reward is still scored and paid.
+
+    Args:
+        env: A wrapped env, a reward object or a list of reward objects.
+        name: The reward to freeze. By default, all of them.
+        frozen: False lets the reward learn again.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> env = rw.make("Pendulum-v1", reward={"type": "novelty"})
+        >>> rw.freeze(env, "novelty")
+        >>> rw.freeze(env, frozen=False)
+    """
     for reward in terms(env, name):
         reward.schedule.frozen = frozen
 
 
 def sync(source: Any, target: Any) -> None:
-    """Copies weights, step counts and switches from a training env to an evaluation env."""
+    """Copies the rewards' weights, step counts and on/off switches from one env to another.
+
+    Args:
+        source: The training env.
+        target: The evaluation env.
+
+    Raises:
+        ValueError: If `source` lacks one of the rewards of `target`, by name and type.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> env = rw.make("Pendulum-v1", reward={"type": "novelty"})
+        >>> evaluation = rw.make("Pendulum-v1", reward={"type": "novelty"}, training=False)
+        >>> rw.sync(env, evaluation)
+    """
     shared = terms(source)  # A reward that both envs hold is in step already.
     rewards = [reward for reward in terms(target) if reward not in shared]
     _restore(rewards, *_snapshot(source, weights_only=True), origin="The source env")
 
 
 def save(env: Any, path: PathLike) -> None:
-    """Saves all that the rewards have learned, with step counts and switches, in a folder.
+    """Saves all that an env's rewards have learned, with their step counts and switches.
+
+    Args:
+        env: A wrapped env, a reward object or a list of reward objects.
+        path: The folder in which to write reward.safetensors.
 
     Raises:
         FileExistsError: If an env with `training=False` would replace the state of a training env.
+
+    Example:
+        >>> import os
+        >>> import rewardwrap as rw
+        >>> rw.save(rw.make("Pendulum-v1", reward={"type": "novelty"}), "runs/example")
+        >>> os.listdir("runs/example")
+        ['reward.safetensors']
     """
     file = Path(path).expanduser() / FILE
     states, headers = _snapshot(env, weights_only=False)
@@ -84,10 +163,22 @@ def save(env: Any, path: PathLike) -> None:
 
 
 def load(env: Any, path: PathLike) -> None:
-    """Restores what `save` wrote. Each of the env's terms must be in it, with its name and type.
+    """Restores the state that `save` wrote. If that fails, no reward is changed.
 
     Args:
-        path: The folder that was given to `save`, the file in it, or a folder that holds "reward".
+        env: A wrapped env, a reward object or a list of reward objects.
+        path: The folder that was given to `save`, the file in it, or a checkpoint folder that has a
+            subfolder "reward".
+
+    Raises:
+        FileNotFoundError: If there is no saved state at `path`.
+        ValueError: If the saved state lacks one of the env's rewards, by name and type.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> rw.save(rw.make("Pendulum-v1", reward={"type": "novelty"}), "runs/example")
+        >>> resumed = rw.make("Pendulum-v1", reward={"type": "novelty"})
+        >>> rw.load(resumed, "runs/example")
     """
     given = Path(path).expanduser()
     places = (given, given / FILE, given / "reward" / FILE)

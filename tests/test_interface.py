@@ -1,7 +1,6 @@
 """What an editor, `help` and `repr` show, what is imported, and specs as JSON."""
 
 import dataclasses
-import doctest
 import gc
 import inspect
 import json
@@ -17,7 +16,6 @@ import torch
 from fakes import Counter, DmCounter, Spy, episode
 
 import rewardwrap as rw
-from rewardwrap import saved_specs, stack
 from rewardwrap.encoders.loading import frozen
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.integrations.sb3 import make_vec_env
@@ -62,13 +60,6 @@ def test_a_type_checker_knows_the_kind_of_env_and_finds_a_misspelt_option(tmp_pa
     lines = subprocess.run(command, cwd=root, capture_output=True, text=True).stdout
     expected = ['"gymnasium.core.Env[', '"gymnasium.vector.', 'argument "pixel"', '"wieght"']
     assert [part for part in expected if part not in lines] == []
-
-
-@pytest.mark.parametrize("module", [stack, saved_specs])
-def test_the_examples_in_help_run(module, root, monkeypatch):
-    monkeypatch.chdir(root)
-    result = doctest.testmod(module)
-    assert (result.failed, result.attempted > 0) == (0, True)
 
 
 def test_repr_shows_the_rewards():

@@ -1,4 +1,11 @@
-"""Visual changes, and how names and specs become them."""
+"""Visual distractions for `context=`: changes of colour, light, camera, background and floor.
+
+Example:
+    >>> import rewardwrap as rw
+    >>> context = ["colors", rw.context.Camera(strength="easy", drift=True)]
+    >>> rw.make("Pendulum-v1", pixels=64, context=context).reset(seed=0)[0].shape
+    (3, 64, 64)
+"""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -39,7 +46,7 @@ ContextLike = str | Mapping[str, Any] | Change | Sequence[Any]
 
 
 def build(context: ContextLike) -> list[Change]:
-    """New changes for one env, from a name, a spec, an object or a list of them."""
+    """Makes new `Change` objects for one env, from a name, a spec, an object or a list of them."""
     if isinstance(context, Change):
         return [copy.deepcopy(context)]
     if isinstance(context, str):

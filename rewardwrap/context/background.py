@@ -23,16 +23,19 @@ _FLOOR_OPACITY = {b"two-link planar reacher": 0.0, b"planar walker": 1.0, b"chee
 
 
 class Background(Change):
-    """Shows one of several clips behind the scene, from a random frame and in a random direction.
+    """Replaces a MuJoCo scene's sky with a video, an image or a generated pattern.
 
-    Drift plays it back and forth, a frame a step. "easy" draws from the first 4 clips, "medium"
-    from 8 and "hard" from all.
+    Each episode picks one clip, a start frame and a direction. With `drift`, the clip plays back
+    and forth at one frame per step. The strength limits the choice: "easy" picks from the first 4
+    clips, "medium" from the first 8 and "hard" from all.
 
     Args:
-        videos: In any form that a demo may have.
-        images: A file, a folder, an array or a list. Drift pans across each.
-        floor_opacity: From 0 to 1.
-        side, frames: Of a video, this many frames are kept, at this many pixels a side.
+        videos: Videos, in any form that a demo may have.
+        images: A file, a folder, an array or a list. With `drift`, the view pans across the image.
+        floor_opacity: From 0 to 1. By default, as in the Distracting Control Suite.
+        side: The size in pixels at which a video is kept in memory.
+        frames: The most frames that are kept of each video.
+        **options: `strength` and `drift`, as for `Change`.
     """
 
     def __init__(

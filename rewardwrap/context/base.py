@@ -12,11 +12,18 @@ PRESETS = {"easy": 0.1, "medium": 0.2, "hard": 0.3}
 
 
 class Walk:
-    """Numbers that start anywhere between `low` and `high`, and wander within those bounds.
+    """A bounded random walk of an array, which starts uniformly between `low` and `high`.
 
     Args:
+        random: The generator for the start and for the noise.
+        low: The lower bounds.
+        high: The upper bounds.
         kick: The standard deviation of each step's noise.
-        top_speed: If given, noise changes the velocity, whose norm along the last axis this caps.
+        top_speed: If given, the noise changes a velocity instead of the value. The norm of that
+            velocity along the last axis is clipped to `top_speed`.
+
+    Attributes:
+        value: The current array.
     """
 
     def __init__(
@@ -43,14 +50,24 @@ class Walk:
 
 
 class Change:
-    """One way in which the picture varies. A subclass has `reset`, and `stage` or `retouch`.
+    """The base class of visual distractions.
 
-    Where MuJoCo draws the frames, `stage` is used if the class has it. Otherwise `retouch` is.
-    Either may be called any number of times in a step, so neither may draw random numbers.
+    A subclass implements `reset`, and `stage` or `retouch`. If MuJoCo renders the frames and the
+    class has `stage`, that method is used. Otherwise `retouch` is used. Either may be called any
+    number of times in a step, so neither may draw random numbers.
 
     Args:
         strength: From 0, which changes nothing, to 1; or "easy", "medium" or "hard".
-        drift: Whether it moves on with each agent step. Otherwise it holds for the episode.
+        drift: Whether the change moves on each agent step. Otherwise it is fixed for the episode.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> class Negative(rw.context.Change):
+        ...     def retouch(self, frame):
+        ...         return 255 - frame
+        >>> env = rw.make("Pendulum-v1", pixels=64, context=Negative())
+        >>> int(env.reset(seed=0)[0][0, 0, 0])  # The white background is now black.
+        0
     """
 
     strength = PRESETS["medium"]
@@ -63,10 +80,10 @@ class Change:
         self.drift = check_bool("drift", drift)
 
     def check(self, model: Any) -> None:
-        """Raises, when the env is wrapped, if this `MjModel` could not show the change."""
+        """Raises if this `MjModel` cannot show the change. It is called when the env is wrapped."""
 
     def reset(self, random: np.random.Generator, model: Any) -> None:
-        """Draws an episode's look. `model` is its `MjModel`, or None if `retouch` will be used."""
+        """Samples the change for a new episode. `model` is None if `retouch` will be used."""
 
     def step(self) -> None:
         """Drifts by one agent step. By default, each attribute that is a `Walk` takes a step."""
@@ -75,7 +92,7 @@ class Change:
                 value.step()
 
     def stage(self, stage: Stage) -> None:
-        """Edits a MuJoCo scene that is about to be drawn."""
+        """Edits a MuJoCo scene just before it is rendered."""
         raise NotImplementedError
 
     def retouch(self, frame: np.ndarray) -> np.ndarray:

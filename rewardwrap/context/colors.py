@@ -20,9 +20,9 @@ def tints(random: np.random.Generator, colors: np.ndarray, strength: float) -> W
 
 
 class Colors(Change):
-    """Tints each material, and each object that has none.
+    """Tints each MuJoCo material, and each object that has no material.
 
-    In image space, the corners of the RGB cube are tinted, and the colours between follow them.
+    On other frames, it tints the corners of the RGB cube and interpolates the colours between them.
     """
 
     def reset(self, random: np.random.Generator, model: Any) -> None:
@@ -53,7 +53,7 @@ class Colors(Change):
 
 
 class Lighting(Change):
-    """Scales each light by up to 2 ** (4 * strength) either way, tints it and turns it."""
+    """Scales each MuJoCo light by up to 2 ** (±4 * strength), tints it and rotates it."""
 
     def reset(self, random: np.random.Generator, model: Any) -> None:
         reach = np.full((model.nlight + 1, 7), self.strength)  # The camera has a light too.

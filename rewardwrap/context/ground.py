@@ -27,10 +27,11 @@ class _OnFloor(Change):
 
 
 class Floor(_OnFloor):
-    """Takes the floor's pattern away, and paints it: each channel is 0.25 ± strength.
+    """Removes the MuJoCo floor's texture, and paints the floor. Each channel is 0.25 ± strength.
 
     Args:
-        color: Red, green and blue from 0 to 1, to use in every episode.
+        color: Red, green and blue from 0 to 1, to use in every episode instead.
+        **options: `strength` and `drift`, as for `Change`.
     """
 
     def __init__(self, *, color: Sequence[float] | None = None, **options: Any) -> None:
@@ -54,10 +55,12 @@ class Floor(_OnFloor):
 
 
 class Clutter(_OnFloor):
-    """Scatters flat, dark discs on the floor, in a pattern that repeats as far as the agent goes.
+    """Scatters flat, dark discs on the MuJoCo floor, in a pattern that repeats without end.
 
     Args:
-        count: Discs in a square about as wide as the model. By default, 25 * strength.
+        count: The number of discs in a square about as wide as the model. By default, 25 *
+            strength.
+        **options: `strength` and `drift`, as for `Change`.
     """
 
     def __init__(self, *, count: int | None = None, **options: Any) -> None:

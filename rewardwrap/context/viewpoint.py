@@ -19,10 +19,11 @@ def rotation(vector: np.ndarray) -> np.ndarray:
 
 
 class Camera(Change):
-    """Moves the camera around the point that it looks at, nearer or further, and rolls it.
+    """Orbits the camera around the point that it looks at, changes its distance, and rolls it.
 
-    Each angle is up to strength * 90 degrees, and the distance is from 1 - strength / 2 to
-    1 + 1.5 * strength times its own. In image space the frame is shifted, scaled and turned.
+    Each angle is up to strength * 90 degrees. The distance is multiplied by a factor from 1 -
+    strength / 2 to 1 + 1.5 * strength. A frame that MuJoCo does not render is shifted, scaled and
+    rotated instead.
     """
 
     def reset(self, random: np.random.Generator, model: Any) -> None:

@@ -35,12 +35,22 @@ def find_videos(source: Any) -> list[Video]:
 
 
 def find_demos(source: Any, *, one_task: bool = True) -> list[Video]:
-    """Like `find_videos`, but each result is one episode in which the task is done.
+    """Lists the successful episodes in a source, as `find_videos` lists its videos.
 
-    Episodes that are labelled as failures are left out, and a video of several is split.
+    Episodes that are labelled as failures are left out, and a video of several episodes is split.
 
     Args:
-        one_task: Refuse a dataset of several tasks, unless a task or episodes are chosen.
+        source: A path, a dataset, an array, a dict with a "path" and a selection, or a list.
+        one_task: Refuse a dataset of several tasks, unless a task or episodes are selected.
+
+    Raises:
+        FileNotFoundError: If a path or a dataset's id names nothing.
+        ValueError: If no demo is found, or the selection does not fit the source.
+
+    Example:
+        >>> from rewardwrap.demos import find_demos
+        >>> len(find_demos("docs/examples/pendulum.mp4"))
+        1
     """
     return _find(source, as_demos=True, one_task=one_task)
 

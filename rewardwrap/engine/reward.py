@@ -62,13 +62,23 @@ class RewardOptions(ClipOptions, FittedOptions):
 
 
 class Reward:
-    """One term of a learned reward.
+    """The base class of rewards. An env's learned reward is the weighted sum of such terms.
 
     A subclass declares its inputs, and implements `score` or, to work on arrays, `score_batch`.
 
+    Example:
+        >>> import rewardwrap as rw
+        >>> class StepNumber(rw.rewards.Reward):
+        ...     def score_batch(self, batch, learn):
+        ...         return batch.steps
+        >>> env = rw.make("Pendulum-v1", reward=StepNumber(every=2, size=16))
+        >>> _ = env.reset(seed=0)
+        >>> [env.step([0.0])[1] for _ in range(4)]  # 1 + 2, and then 3 + 4.
+        [0.0, 3.0, 0.0, 7.0]
+
     Args:
-        name: Names the term in `info`, errors and saved state. Defaults to its type.
-        weight: Multiplies its scores.
+        name: The reward's name in `info`, errors and saved state. By default, its type.
+        weight: Multiplies the scores.
         every: Steps between model calls.
         start_step: The first agent step that is scored, counted over all envs and episodes.
         size: Of its frames: a side or (height, width).

@@ -22,11 +22,17 @@ _ALIKE = 0.1  # Returns within this share of one another are one policy's noise,
 
 
 def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> Dataset:
-    """Reads no frames. For `labels` and `by`, see `Dataset`.
+    """Lists the labelled episodes in `data`, without decoding their frames.
 
     Args:
         data: A manifest; a folder of LABEL/VIDEO or TASK/LABEL/VIDEO; a dataset; a folder of
-            recordings; a dict that chooses from one of these by "path"; or `Episode`s.
+            recordings; a dict with the "path" of one of these and a selection; or `Episode`
+            objects.
+        labels: The quality labels, from worst to best.
+        by: The field that ranks episodes: "quality_label" or "partial_success". See `Dataset`.
+
+    Raises:
+        ValueError: If an episode has no label, and none follows from its success or true return.
     """
     if not isinstance(data, str | os.PathLike | Mapping):
         return Dataset(data, labels, by)

@@ -42,20 +42,46 @@ def evaluate(
     frame_step: int | None = 1,
     seed: int = 42,
 ) -> dict[str, Any]:
-    """Measures rewards on labelled episodes, and tries to cheat them. Nothing is learned.
+    """Measures how well rewards rank labelled episodes, and checks them for simple exploits.
 
-    For `data`, `labels` and `by`, see `load`. For the limits and the seed, see `PolicyRanking`.
+    The rewards do not learn from these episodes.
 
     Args:
-        rewards: Each as for `rw.score`. In a spec's text, "{task}" stands for the episode's task.
-        env: An env like the one that recorded the data. It is reset and stepped to make failures:
-            random ones, and a success's actions from other starts and cut short. With it, `data`
-            may be None.
+        data: Labelled episodes, in any form that `load` takes.
+        *rewards: Each is a reward as for `rw.score`. In a spec's text, "{task}" is replaced by the
+            episode's task.
+        env: An env like the one that recorded the data. It is used to generate failures: random
+            episodes, a success's actions replayed from other starts, and a success that is cut
+            short. With an env, `data` may be None.
         out: A folder for metrics.json and report.html.
         stride: Frames per step, as `action_repeat` would give.
+        labels: The quality labels, from worst to best.
+        by: The field that ranks episodes: "quality_label" or "partial_success". See `Dataset`.
+        per_label: With quality labels, the most episodes of each label in a task.
+        per_task: With `partial_success`, the most episodes of a task.
+        max_tasks: The most tasks to evaluate.
+        frame_step: The number of frames between the prefixes at which an episode is measured.
+        seed: The seed for sampling episodes and for the bootstrap intervals.
 
     Returns:
-        What metrics.json holds.
+        The content of metrics.json. `table` formats it as text.
+
+    Raises:
+        ValueError: If there is no reward, or neither `data` nor `env`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> from rewardwrap import evaluation
+        >>> rising = np.stack([np.full((8, 8, 3), 20 * t, np.uint8) for t in range(8)])
+        >>> data = [
+        ...     evaluation.Episode("a", "brighten", rising, "successful"),
+        ...     evaluation.Episode("b", "brighten", rising // 4, "failure"),
+        ... ]
+        >>> brightness = rw.rewards.PerFrame(lambda frames: frames.mean(axis=(1, 2, 3)))
+        >>> results = evaluation.evaluate(data, brightness)
+        >>> results["rewards"]["per_frame"]["ranking"]["sum"]["accuracy"]["value"]
+        1.0
     """
     if not rewards:
         raise ValueError("evaluate needs a reward: evaluate(data, reward, ...).")

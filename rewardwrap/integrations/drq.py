@@ -100,11 +100,23 @@ def make(
     xml: PathLike | None = None,
     **options: Any,
 ) -> Extended:
-    """Makes a task as DrQ-v2's `dmc.make` does, and takes the options of `rw.wrap` as well.
+    """Makes a task as DrQ-v2's `dmc.make` does, with the options of `rw.wrap` as well.
 
     Args:
         name: "<domain>_<task>" of dm_control's suite, or a manipulation task such as "reach_duplo".
+        frame_stack: The number of frames in an observation.
+        action_repeat: Simulator steps per agent step.
+        seed: The seed of the task.
         xml: A MuJoCo model to use in place of the suite task's own.
+        **options: The fields of `Options`, and `discount` as for `wrap`.
+
+    Raises:
+        ValueError: If the task is unknown, or `xml` is given for a manipulation task.
+
+    Example:
+        >>> from rewardwrap.integrations import drq
+        >>> drq.make("cartpole_swingup", seed=0).reset().observation.shape
+        (9, 84, 84)
     """
     tasks = {f"{d}_{task}": (d, task) for d, names in suite.TASKS.items() for task in names}
     tasks["cup_catch"] = tasks["ball_in_cup_catch"]
@@ -138,10 +150,22 @@ def wrap(
     discount: float | None = None,
     **options: Any,
 ) -> Extended:
-    """Gives any dm_env or gymnasium env DrQ-v2's interface: 84 px, and actions in [-1, 1].
+    """Gives any dm_env or gymnasium env DrQ-v2's interface: 84 px frames and actions in [-1, 1].
 
     Args:
-        discount: The agent's, for rewards that pay for a success at that rate. `make` takes it too.
+        env: The env to wrap.
+        frame_stack: The number of frames in an observation.
+        action_repeat: Simulator steps per agent step.
+        seed: The seed of the first reset.
+        discount: The agent's discount factor, for rewards whose success bonus depends on it.
+        **options: The fields of `Options`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from rewardwrap.integrations import drq
+        >>> step = drq.wrap(rw.make("Pendulum-v1"), seed=0).reset()
+        >>> step.first(), step.reward, step.observation.shape
+        (True, 0.0, (9, 84, 84))
     """
     given = {"frame_stack": frame_stack, "action_repeat": action_repeat, "seed": seed, **options}
     chosen = Options.of({"pixels": 84, "action_scale": True, **given})
@@ -158,7 +182,24 @@ def wrap(
 
 
 def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[ExtendedTimeStep]:
-    """The episode that `env` has just ended, FIRST to LAST, with each reward on its own step."""
+    """Moves the delayed rewards of a finished episode to the steps that earned them.
+
+    Args:
+        episode: All the time steps of the episode, from FIRST to LAST.
+        env: The env that has just ended this episode, before its next reset.
+
+    Raises:
+        ValueError: If `episode` is not the whole of the env's latest episode.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from rewardwrap.integrations import drq
+        >>> one = rw.rewards.PerFrame(lambda frames: [1.0] * len(frames), every=2)
+        >>> env = drq.wrap(rw.make("Pendulum-v1"), reward=one, episode_length=2)
+        >>> episode = [env.reset(), env.step([0.0]), env.step([0.0])]
+        >>> [step.reward for step in episode], [step.reward for step in drq.relabel(episode, env)]
+        ([0.0, 0.0, 2.0], [0.0, 1.0, 1.0])
+    """
     earned = [0.0, *env.earned]
     if len(episode) != len(earned) or not episode[-1].last():
         raise ValueError(
@@ -170,7 +211,12 @@ def relabel(episode: Sequence[ExtendedTimeStep], env: Extended) -> list[Extended
 
 
 class Relabelled:
-    """Stands in front of DrQ-v2's replay storage, and relabels each episode on its way in."""
+    """Wraps DrQ-v2's replay storage, and applies `relabel` to each episode before storing it.
+
+    Args:
+        storage: DrQ-v2's `ReplayBufferStorage`.
+        env: The training env.
+    """
 
     def __init__(self, storage: Any, env: Extended) -> None:
         self._storage, self._env = storage, env

@@ -32,6 +32,7 @@ class _RandomPolicy:
 
 
 def random_policy(env: Env, seed: int) -> Policy:
+    """Returns a policy that samples the env's action space, with its own seeded generator."""
     space = copy.deepcopy(env.action_space)
     space.seed(seed)
     return _RandomPolicy(space)
@@ -49,7 +50,22 @@ def true_return(env: Env, policy: Policy, episodes: int, seed: int) -> float:
 def record_episode(
     env: Env, policy: Policy, seed: int, size: Size | None = None, limit: int | None = None
 ) -> Recording:
-    """Runs one episode, or `limit` steps of it, keeping frames of `size` or of the env's own."""
+    """Runs one episode, and returns its frames, observations, actions and true rewards.
+
+    Args:
+        env: A gymnasium env that can render.
+        policy: A function from an observation to an action.
+        seed: The seed of the reset.
+        size: The (height, width) of the frames. By default, the env's own size.
+        limit: Stop after this many steps, even if the episode has not ended.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from rewardwrap.integrations.rollouts import random_policy, record_episode
+        >>> env = rw.make("Pendulum-v1")
+        >>> record_episode(env, random_policy(env, 0), seed=0, limit=5).actions.shape
+        (5, 1)
+    """
     if (frames := frames_of(env)) is None:
         env = frames = Frames(env)
     view = View(size)

@@ -14,20 +14,28 @@ VERSION = 1
 
 @dataclass
 class Recording:
-    """An episode of T steps. Action t - 1 led to frame and observation t.
+    """One episode of T steps, stored losslessly. Action t - 1 led to frame and observation t.
 
     Attributes:
         frames: uint8 (T + 1, H, W, 3), starting with the reset frame.
-        observations: (T + 1, ...), or a dict of such arrays, nested keys joined by "/".
-        actions: (T, ...), as they were executed.
-        rewards: The environment's own, (T,).
-        terminated: Whether the task ended on the last step.
-        truncated: Whether the last step was cut off.
+        observations: (T + 1, ...), or a dict of such arrays, with nested keys joined by "/".
+        actions: The executed actions, (T, ...).
+        rewards: The env's own rewards, (T,).
+        terminated: Whether the last step terminated the episode.
+        truncated: Whether the last step truncated the episode.
         fps: Steps per second of simulated time.
-        action_bounds: (2, ...), the low and high of the actions' space, if that is a bounded box.
-        success: Whether the env reported success on any step. None if it reports no such thing.
-        seed: What the env was reset with.
+        action_bounds: The low and high of the action space, (2, ...), if that is a bounded box.
+        success: Whether the env reported success on any step. None if it does not report success.
+        seed: The seed of the reset.
         is_random: Whether the actions were drawn at random. None if that is not known.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from rewardwrap.integrations.rollouts import random_policy, record_episode
+        >>> env = rw.make("Pendulum-v1", episode_length=5)
+        >>> record_episode(env, random_policy(env, 0), seed=0, size=(64, 64)).save("episode.npz")
+        >>> rw.Recording.load("episode.npz").frames.shape
+        (6, 64, 64, 3)
     """
 
     frames: np.ndarray
@@ -43,6 +51,7 @@ class Recording:
     is_random: bool | None = None
 
     def save(self, path: PathLike) -> None:
+        """Writes the episode to a compressed .npz file."""
         known = {key: value for key, value in vars(self).items() if value is not None}
         arrays: dict[str, Any] = {"format_version": VERSION, **known}
         if isinstance(self.observations, dict):
@@ -52,6 +61,11 @@ class Recording:
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
+        """Reads a file that `save` or `rewardwrap record` wrote.
+
+        Raises:
+            ValueError: If the file is not a recording, or is from a newer release.
+        """
         if not is_recording(existing(path)):
             raise ValueError(f"{path} is not a recording. Make one with `rewardwrap record`.")
         with naming(path), np.load(existing(path)) as file:

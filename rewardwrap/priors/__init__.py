@@ -1,4 +1,12 @@
-"""Action priors, and how specs become them. Torch is imported only once a flow is asked for."""
+"""Action priors: normalizing flows over actions, and temporally extended exploration.
+
+Torch is imported only when a flow is used.
+
+Example:
+    >>> import rewardwrap as rw
+    >>> rw.make("Pendulum-v1", action_prior={"type": "chunk", "steps": 4}).action_space.shape
+    (4,)
+"""
 
 import importlib
 import os
@@ -25,7 +33,7 @@ TYPES: dict[str, type] = {
 
 
 def build(prior: PriorLike) -> Flow | dict[str, Any]:
-    """The flow that a folder, a spec or an object stands for, or else the checked spec."""
+    """Returns the `Flow` for a flow's folder, spec or object. Other specs are only checked."""
     if isinstance(prior, Flow):
         return prior
     if isinstance(prior, str) and prior in TYPES and not Path(prior).exists():
@@ -45,6 +53,24 @@ def build(prior: PriorLike) -> Flow | dict[str, Any]:
 
 
 def fit(data: Any, out: PathLike, **settings: Any) -> Path:
-    """Fits a flow to episodes, and saves it in the folder `out`. See `fitting.PriorSettings`."""
+    """Fits a normalizing flow to the actions of earlier episodes.
+
+    Args:
+        data: Recordings, .npz files, dicts of arrays with "actions", or a Minari dataset.
+        out: The folder in which to save the flow.
+        **settings: The fields of `priors.fitting.PriorSettings`, such as `condition`, `chunk` and
+            `steps`, or a `preset`.
+
+    Returns:
+        The folder, for `action_prior=`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> episodes = [{"actions": np.sin(np.arange(50) / 5 + phase)} for phase in range(4)]
+        >>> folder = rw.priors.fit(episodes, "priors/waves", chunk=2, steps=2)
+        >>> rw.make("Pendulum-v1", action_scale=True, action_prior=folder).action_space.shape
+        (2,)
+    """
     require("zuko", "priors")
     return importlib.import_module(f"{__name__}.fitting").fit(data, out, **settings)

@@ -16,14 +16,24 @@ from rewardwrap.priors.latents import Latents
 
 
 class Flow:
-    """An action prior from `rewardwrap fit prior`. It keeps no state, so envs can share one.
+    """A fitted normalizing flow that decodes the agent's latents into actions.
+
+    A flow keeps no state between steps, so several envs can share one.
 
     Args:
-        model: Its folder.
+        model: A folder from `rewardwrap fit prior` or `rw.priors.fit`.
         latent: The agent's action space: "quantile", "bounded", "gaussian", "scaled", "unbounded".
-        margin: For "quantile", the share of each tail that is out of the agent's reach. The
+        margin: For "quantile", the probability in each tail that the agent cannot reach. The
             published 0.05 hides rare actions, such as turning round.
-        observe: Add the past actions that the flow is conditioned on to the observation.
+        observe: Append the past actions that the flow is conditioned on to the observation.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> episodes = [{"actions": np.sin(np.arange(50) / 5 + phase)} for phase in range(4)]
+        >>> flow = rw.priors.Flow(rw.priors.fit(episodes, "priors/waves", chunk=2, steps=2))
+        >>> flow.relabel(episodes[0]).shape  # One latent for each chunk of two actions.
+        (25, 2)
     """
 
     def __init__(
@@ -46,22 +56,25 @@ class Flow:
 
     @property
     def per_env(self) -> dict[str, Any]:
-        """The arguments of `Conditions`, which are all that an env's worker gets of the flow."""
+        """The arguments of `Conditions`. A worker gets only these, and not the flow itself."""
         return {"layout": dataclasses.asdict(self.layout), "observe": self.observe}
 
     def decode(self, latents: Any, conditions: Any = None) -> np.ndarray:
-        """Latents (B, size), clipped to their space, to actions (B, size), which are not."""
+        """Maps latents (B, size) to actions (B, size).
+
+        The latents are clipped to the latent space. The actions are not clipped.
+        """
         return self._decode(self.network, *self._checked(latents, conditions))
 
     def encode(self, actions: Any, conditions: Any = None) -> np.ndarray:
-        """Undoes `decode`. An action out of the agent's reach gets a latent outside the space."""
+        """Inverts `decode`. An unreachable action gets a latent outside the latent space."""
         normal = self.network.run(self.network.encode, *self._checked(actions, conditions))
         return self.latents.from_normal(normal)
 
     def examples(self, episode: Any) -> tuple[np.ndarray, np.ndarray]:
-        """An episode's actions and conditions, for steps 0, chunk, 2 * chunk and so on.
+        """Returns an episode's actions and conditions, for steps 0, chunk, 2 * chunk and so on.
 
-        Its first action stands in for those before it, and its last for those after.
+        The episode is padded with its first action at the start, and its last action at the end.
 
         Args:
             episode: A recording, an .npz file, a dict of its arrays or a Minari episode.
@@ -79,11 +92,11 @@ class Flow:
         return join(actions), join(*parts)
 
     def relabel(self, episode: Any) -> np.ndarray:
-        """The latents that stand for a demonstration's actions. See `examples` and `encode`."""
+        """Returns the latents that decode to a demo's actions. See `examples` and `encode`."""
         return self.encode(*self.examples(episode))
 
     def decoder(self, space: Any, rows: int) -> Callable[[Any, np.ndarray], np.ndarray]:
-        """A fast `decode` for exactly `rows` envs, which gives legal actions of the box `space`."""
+        """Returns a fast `decode` for exactly `rows` envs, which clips actions to `space`."""
         graph = self.network.traced(rows)
 
         def decode(latents: Any, conditions: np.ndarray) -> np.ndarray:

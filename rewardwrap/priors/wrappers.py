@@ -37,12 +37,25 @@ class Decoder:
 
 
 class FlowPrior(Wrapper):
-    """The agent acts in the latent space of a flow, and `info["executed_action"]` is what ran.
+    """Lets the agent act in the latent space of a normalizing flow.
 
-    If the flow's per-env wrappers are not beneath it already, it adds them.
+    `info["executed_action"]` is the decoded action that ran. The wrappers that collect the flow's
+    conditions are added if the env does not have them yet.
 
     Args:
+        env: The env to wrap. Its action space must be that of the flow's training data.
         prior: A flow's folder, a spec or an `rw.priors.Flow`.
+
+    Raises:
+        ValueError: If `prior` is not a flow, or its actions or state do not fit the env.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> episodes = [{"actions": np.sin(np.arange(50) / 5 + phase)} for phase in range(4)]
+        >>> folder = rw.priors.fit(episodes, "priors/waves", chunk=2, steps=2)
+        >>> rw.FlowPrior(rw.make("Pendulum-v1", action_scale=True), folder).action_space
+        Box(-1.0, 1.0, (2,), float32)
     """
 
     def __init__(self, env: Env, prior: PriorLike) -> None:

@@ -1,4 +1,12 @@
-"""The rewards, and how specs become them. A class is imported only when it is asked for."""
+"""The reward classes. Each is imported only when it is first used.
+
+A reward is given to `reward=` as an object, or as a spec: a dict of its "type" and arguments.
+
+Example:
+    >>> import rewardwrap as rw
+    >>> rw.rewards.build({"type": "success", "key": "is_success", "weight": 10})
+    [Success(weight=10.0)]
+"""
 
 import importlib
 import os
@@ -73,9 +81,13 @@ RewardLike = str | os.PathLike[str] | Mapping[str, Any] | Reward | Sequence[Any]
 
 
 def build(reward: RewardLike) -> list[Reward]:
-    """Makes the terms that a demo path, a spec, a reward object or a list of them stands for.
+    """Makes the reward objects for a demo's path, a spec, a reward object or a list of them.
 
-    The paths in a list are demos of one task, so together they make one `progress` term.
+    The paths in a list are demos of one task, so together they make one `progress` reward.
+
+    Raises:
+        TypeError: If a part of `reward` is none of these.
+        ValueError: If a spec has an unknown type or argument, or two rewards have the same name.
     """
     is_list = isinstance(reward, Sequence) and not isinstance(reward, str)
     parts: list[Any] = list(reward) if is_list else [reward]  # type: ignore[arg-type]

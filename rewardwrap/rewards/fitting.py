@@ -19,9 +19,25 @@ KINDS = {
 
 
 def fit(kind: str, data: Any, out: PathLike, **settings: Any) -> Path:
-    """Fits a model to `data` and saves it in the folder `out`, which it returns.
+    """Fits a reward model or an action prior to data, and saves it.
 
-    A fit that was stopped goes on when it is run again. A finished model is never overwritten.
+    An interrupted fit resumes when it is run again. A finished model is never overwritten.
+
+    Args:
+        kind: "tokenizer", "viper", "diffusion", "contrastive", "genrl" or "prior".
+        data: Videos, in any form that demos may have. For a prior, episodes with actions.
+        out: The folder in which to save the model.
+        **settings: The settings of that kind of model, such as `preset`, `steps` and `device`.
+
+    Returns:
+        The folder, for the reward's `model=`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> good, bad = np.random.randint(256, size=(2, 2, 8, 64, 64, 3), dtype=np.uint8)
+        >>> rw.rewards.fit("contrastive", good, "runs/model", negatives=bad, steps=1).name
+        'model'
     """
     importlib.import_module(KINDS[check_choice("kind of model", kind, KINDS)]).fit(
         data, out, **settings

@@ -51,15 +51,24 @@ class _Function(Reward):
 
 
 class PerFrame(_Function):
-    """Pays `fn(frames)` for each step: uint8 (B, H, W, 3) to (B,).
-
-    For the other options, see `Reward`.
+    """Pays the value of your own function of each step's frame.
 
     Args:
-        inputs: What `fn` is given, in order: "frames", the "actions" that led to them, and the
-            env's own "observations".
-        tensors: Give `fn` torch tensors, on the simulator's device. They may be the simulator's own
+        fn: Maps uint8 frames (B, H, W, 3) to rewards (B,). It may be given as "module:function".
+        every: Steps between calls of `fn`. Every step is still scored.
+        inputs: The arguments of `fn`, in order. Choose from "frames", the "actions" that led to
+            them, and the env's own "observations".
+        tensors: Give `fn` torch tensors on the simulator's device. They may be the simulator's own
             buffers, so `fn` must not change or keep them.
+        **options: The options of `Reward`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> effort = rw.rewards.PerFrame(lambda actions: -abs(actions[:, 0]), inputs=["actions"])
+        >>> env = rw.make("Pendulum-v1", reward=effort)
+        >>> _ = env.reset(seed=0)
+        >>> env.step([0.5])[1]
+        -0.5
     """
 
     kind = "per_frame"
@@ -77,12 +86,27 @@ class PerFrame(_Function):
 
 
 class PerClip(_Function):
-    """Pays `fn(clips)` once in `every` steps and at the end: uint8 (B, T, H, W, 3) to (B,).
+    """Pays the value of your own function of a clip, every `every` steps and at the episode's end.
 
     Args:
-        frames: T, the frames in a clip. Only these are rendered.
-        window: The steps that a clip looks back over, or "episode". By default, `every`.
-        inputs, tensors: As for `PerFrame`.
+        fn: Maps uint8 clips (B, T, H, W, 3) to rewards (B,). It may be given as "module:function".
+        every: Steps between calls of `fn`. The steps between them pay 0.
+        frames: T, the number of frames in a clip. Only these frames are rendered.
+        window: The number of steps that a clip spans, or "episode". By default, `every`.
+        inputs: As for `PerFrame`.
+        tensors: As for `PerFrame`.
+        **options: The options of `Reward`.
+
+    Raises:
+        ValueError: If `window` is less than `every`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> video = np.stack([np.full((8, 8, 3), level, np.uint8) for level in range(5)])
+        >>> total = rw.rewards.PerClip(lambda clips: clips[:, :, 0, 0, 0].sum(1), every=2, frames=2)
+        >>> rw.score(total, video).tolist()  # 1 + 2, and then 3 + 4.
+        [0.0, 3.0, 0.0, 7.0]
     """
 
     kind = "per_clip"

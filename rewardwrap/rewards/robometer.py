@@ -23,17 +23,30 @@ _ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray
 
 
 class Robometer(ClipScorer):
-    """Sends a clip once in `every` steps, and takes the prediction for its last frame.
+    """Pays the task progress that a Robometer server predicts (arXiv 2603.02115).
+
+    A clip is sent every `every` steps, and the prediction for its last frame is the score. A step
+    raises `ConnectionError` if the server does not answer.
 
     Args:
-        url: The server's address, such as "http://localhost:8000". Frames go nowhere else.
-        text: The task, or several wordings whose scores are averaged. With `goal_key`, a dict.
+        url: The server's address, such as "http://localhost:8000". Frames are sent nowhere else.
+        text: The task, or several wordings whose scores are averaged. With `goal_key`, a dict of
+            tasks or a template.
+        goal_key: The entry of the reset's options, info or observation that picks the task.
         output: "progress", or the probability of "success". Both run from 0 to 1.
-        frames: In a clip.
-        window: The steps that a clip looks back over, or "episode".
+        frames: The number of frames in a clip.
+        every: Steps between clips.
+        window: The number of steps that a clip spans, or "episode".
         batch_size: The most clips in one request.
         timeout: Seconds to wait for the server, on each try.
         retries: Further tries after a time-out, a lost connection or a busy server.
+        **options: `pay`, `gamma` and the options of `Reward`. `pay` is "score", "change" (gamma *
+            score - the previous score) or "end" (the score, once, at the episode's end).
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> reward = rw.rewards.Robometer("http://localhost:8000", "swing the pole up")
+        >>> env = rw.make("Pendulum-v1", reward=reward, lag=1)  # Nothing is sent before a step.
     """
 
     kind = "robometer"

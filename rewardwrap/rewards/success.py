@@ -16,17 +16,31 @@ Predicate = Callable[[Info, Info], Any]
 
 
 class Success(Reward):
-    """Pays 1 when a test of the step's info passes. Give one of `key`, `predicate` and `oracle`.
+    """Pays 1 when a test of the step's info passes. Nothing is rendered.
+
+    Give exactly one of `key`, `predicate` and `oracle`.
 
     Args:
-        key: An entry of each step's info.
+        key: An entry of each step's info, such as "is_success".
         predicate: A function of (the reset's info, the step's info), or "module:function".
-        oracle: CALVIN's task oracle, or "module:object", with `task` or `goal_key`.
+        oracle: CALVIN's task oracle, or "module:object". It needs `task` or `goal_key`.
         task: The name of one of the oracle's tasks.
-        goal_key: Or else the entry of the reset's info that names it.
-        threshold: The entry, or what the predicate returns, passes from this value up.
+        goal_key: The entry of the reset's info that names the oracle's task, in place of `task`.
+        threshold: The test passes if the entry, or the predicate's result, is at least this.
         pay: "once" in an episode, or on every step "while_true".
-        terminate: Whether passing ends the episode.
+        terminate: Whether the episode terminates when the test passes.
+        **options: The options of `Reward`.
+
+    Raises:
+        ValueError: Unless exactly one of `key`, `predicate` and `oracle` is given.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> reward = rw.rewards.Success(predicate=lambda start, now: now["sim_steps"] == 2)
+        >>> env = rw.make("Pendulum-v1", action_repeat=2, reward=reward)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step([0.0])[1] for _ in range(2)]
+        [1.0, 0.0]
     """
 
     kind = "success"

@@ -30,13 +30,21 @@ def reset_needed() -> Exception:
 
 
 class FromDmEnv(gym.Env[Any, Any]):
-    """A dm_env environment as a gymnasium env.
+    """Presents a dm_env environment as a gymnasium env.
 
-    LAST with discount 0 is `terminated`; any other LAST is `truncated`. Each step's discount is
-    in `info["discount"]`. `reset(seed=)` seeds dm_control tasks and anything with a `seed` method.
+    LAST with discount 0 is `terminated`, and any other LAST is `truncated`. Each step's discount is
+    in `info["discount"]`. `reset(seed=)` seeds dm_control tasks and any env with a `seed` method.
 
     Args:
-        flatten: Join the observation into one float32 vector, in the order of its spec.
+        env: The dm_env environment.
+        flatten: Concatenate the observation into one float32 vector, in the order of its spec.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from dm_control import suite
+        >>> env = rw.FromDmEnv(suite.load("cartpole", "swingup"), flatten=True)
+        >>> env.reset(seed=0)[0].shape
+        (5,)
     """
 
     def __init__(self, env: dm_env.Environment, *, flatten: bool = False) -> None:
@@ -116,13 +124,24 @@ class FromDmEnv(gym.Env[Any, Any]):
 
 
 class ToDmEnv(dm_env.Environment):
-    """A gymnasium env as a dm_env environment. The latest step's info is in `.info`.
+    """Presents a gymnasium env as a dm_env environment.
 
-    A step that both terminates and truncates has discount 0. Stepping a fresh or finished
+    A step that terminates has discount 0, even if it also truncates. Stepping a new or finished
     environment starts an episode and ignores the action.
 
     Args:
-        seed: For the first reset.
+        env: The gymnasium env.
+        seed: The seed of the first reset.
+
+    Attributes:
+        info: The info of the latest step or reset.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.ToDmEnv(gym.make("CartPole-v1"), seed=0)
+        >>> env.reset().first(), float(env.step(0).reward)
+        (True, 1.0)
     """
 
     def __init__(self, env: gym.Env[Any, Any], *, seed: int | None = None) -> None:

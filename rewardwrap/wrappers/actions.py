@@ -91,8 +91,21 @@ class SeveralSteps(Wrapper):
 class ActionRepeat(SeveralSteps):
     """Runs each action `repeat` times, or until the episode ends, and sums the rewards.
 
+    If the env has its own `info["discount"]`, that weights the sum. The agent's gamma does not.
+    `info["sim_steps"]` counts the simulator steps that ran.
+
     Args:
-        limit: For rebuilding from a spec: the env's own time limit, in its own steps.
+        env: The env to wrap.
+        repeat: Simulator steps per agent step.
+        limit: The env's own time limit, in its own steps. Only for rebuilding the env from a spec.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.ActionRepeat(gym.make("Pendulum-v1"), 4)
+        >>> _ = env.reset(seed=0)
+        >>> int(env.step([0.0])[4]["sim_steps"])
+        4
     """
 
     def __init__(self, env: Env, repeat: int, *, limit: int | None = None) -> None:
@@ -106,10 +119,24 @@ class ActionRepeat(SeveralSteps):
 
 
 class ActionChunk(SeveralSteps):
-    """An action is `steps` of the env's own, end to end in one vector. They run in turn.
+    """Action chunking: one agent action is `steps` env actions in one vector, which run in turn.
 
-    Rewards are summed as in `ActionRepeat`. `info["chunk_steps"]` says how many of the actions in
-    `info["executed_action"]` ran before the episode ended.
+    Rewards are summed as in `ActionRepeat`. `info["executed_action"]` is the chunk, and
+    `info["chunk_steps"]` says how many of its actions ran before the episode ended.
+
+    Args:
+        env: The env to wrap. A `Discrete` action space becomes `MultiDiscrete`.
+        steps: The number of env actions in a chunk.
+        limit: The env's own time limit, in its own steps. Only for rebuilding the env from a spec.
+
+    Raises:
+        ValueError: If the env has `action_masks`, or its actions are not arrays.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> rw.ActionChunk(gym.make("Pendulum-v1"), steps=4).action_space.shape
+        (4,)
     """
 
     def __init__(self, env: Env, *, steps: int = 2, limit: int | None = None) -> None:
@@ -158,7 +185,20 @@ def _tiled(space: Any, count: int) -> gym.spaces.Space[Any]:
 
 
 class ActionDtype(Wrapper):
-    """Advertises the env's action box as float32, and casts actions back on the way in."""
+    """Makes the action space float32, and casts each action back to the env's own dtype.
+
+    Args:
+        env: The env to wrap.
+
+    Raises:
+        ValueError: If the action space is not a continuous `Box`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> rw.ActionDtype(gym.make("Pendulum-v1")).action_space
+        Box(-2.0, 2.0, (1,), float32)
+    """
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -174,7 +214,21 @@ class ActionDtype(Wrapper):
 
 
 class ActionScale(ActionDtype):
-    """Actions become float32 in [-1, 1]. Values outside are clipped."""
+    """Makes the action space float32 in [-1, 1]. Actions outside that range are clipped.
+
+    Args:
+        env: The env to wrap.
+
+    Raises:
+        ValueError: If the action space is not a continuous `Box` with finite bounds.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.ActionScale(gym.make("Pendulum-v1"))  # Its own bounds are [-2, 2].
+        >>> env.action([0.5]).tolist()
+        [1.0]
+    """
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)

@@ -46,12 +46,28 @@ class _Embedder:
 
 
 class Embedded(Wrapper):
-    """Turns an image or a stack of k into k embeddings, oldest first, in one float32 vector.
+    """Replaces an image observation with its embedding under a fitted contrastive model.
 
-    Only frames that are new to the stack are encoded.
+    A stack of k frames becomes k embeddings, oldest first, in one float32 vector. Only frames that
+    are new to the stack are encoded. The wrapper never trains the encoder.
 
     Args:
-        model: A folder from `rewardwrap fit contrastive`. Its frame encoder never changes here.
+        env: An env whose observation is a uint8 image or frame stack.
+        model: A folder from `rewardwrap fit contrastive`.
+        device: A torch device, or "auto" for CUDA if it is available.
+        precision: "fp32", "bf16", "fp16" or "auto".
+
+    Raises:
+        ValueError: If the observation is not a uint8 image or frame stack.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> good, bad = np.random.randint(256, size=(2, 2, 8, 64, 64, 3), dtype=np.uint8)
+        >>> model = rw.rewards.fit("contrastive", good, "runs/model", negatives=bad, steps=1)
+        >>> env = rw.Embedded(rw.make("Pendulum-v1", pixels=64, frame_stack=3), model)
+        >>> env.reset(seed=0)[0].shape
+        (192,)
     """
 
     def __init__(
@@ -71,7 +87,23 @@ class Embedded(Wrapper):
 
 
 class VectorEmbedded(VectorWrapper):
-    """`Embedded` for a gymnasium vector env, with one model call for all its rows."""
+    """`Embedded` for a gymnasium vector env, with one model call for all its envs.
+
+    Args:
+        env: A vector env whose observations are uint8 images or frame stacks.
+        model: A folder from `rewardwrap fit contrastive`.
+        device: A torch device, or "auto" for CUDA if it is available.
+        precision: "fp32", "bf16", "fp16" or "auto".
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> good, bad = np.random.randint(256, size=(2, 2, 8, 64, 64, 3), dtype=np.uint8)
+        >>> model = rw.rewards.fit("contrastive", good, "runs/model", negatives=bad, steps=1)
+        >>> envs = rw.VectorEmbedded(rw.make_vec("Pendulum-v1", 2, pixels=64), model)
+        >>> envs.reset(seed=0)[0].shape
+        (2, 64)
+    """
 
     def __init__(
         self, env: VectorEnv, model: PathLike, *, device: str = "auto", precision: str = "fp32"

@@ -22,8 +22,20 @@ def is_metaworld(env: Any) -> bool:
 class EpisodeLength(Wrapper):
     """Truncates episodes after `length` agent steps, in place of the env's own time limit.
 
-    It lifts the limits of gymnasium's `TimeLimit`, dm_control and Meta-World, so it can lengthen
-    an episode too. If the env truncates earlier by some other rule, a warning says so.
+    The wrapper removes the limits of gymnasium's `TimeLimit`, dm_control and Meta-World, so it can
+    also make an episode longer. It warns if the env still truncates earlier by some other rule.
+
+    Args:
+        env: The env to wrap.
+        length: The time limit, in agent steps.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.EpisodeLength(gym.make("Pendulum-v1"), 2)
+        >>> _ = env.reset(seed=0)
+        >>> [env.step([0.0])[3] for _ in range(2)]  # truncated
+        [False, True]
     """
 
     def __init__(self, env: Env, length: int) -> None:
@@ -85,7 +97,19 @@ class EpisodeLength(Wrapper):
 
 
 class FirstSeed(Wrapper):
-    """Gives `seed` to the first reset, for trainers that pass none."""
+    """Seeds the first reset, for trainers that pass no seed.
+
+    Args:
+        env: The env to wrap.
+        seed: The seed to use if the first reset is given none.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> first, _ = rw.FirstSeed(gym.make("Pendulum-v1"), 7).reset()
+        >>> first.tolist() == gym.make("Pendulum-v1").reset(seed=7)[0].tolist()
+        True
+    """
 
     def __init__(self, env: Env, seed: int) -> None:
         self._seed: int | None = check_int("seed", seed, minimum=0)

@@ -71,13 +71,28 @@ def warn_of_black_frames() -> None:
 
 
 class Frames(Wrapper):
-    """Serves `frame(view)` to the wrappers outside it, drawing each picture at most once a step.
+    """Renders frames for the wrappers outside it, each view at most once a step.
+
+    The observation is not changed. Use `Pixels` to make the frame the observation.
 
     Args:
-        frames_from: Take frames from the observation instead of `render()`; see `pick`.
+        env: The env to wrap.
+        frames_from: Takes frames from the observation instead of `render()`: a key, a list of
+            nested keys (`[]` for the observation itself) or a function.
         camera: A MuJoCo camera's name or number, for views that name none.
-        quality: Of MuJoCo's rendering: "exact", "fast" or "draft".
-        context: Visual changes, for `render()` and for the views that see them.
+        quality: The quality of MuJoCo's rendering: "exact", "fast" or "draft".
+        context: Visual distractions, for `render()` and for the views that see them.
+
+    Raises:
+        ValueError: If the env has neither `render_mode="rgb_array"` nor an image at `frames_from`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.Frames(gym.make("Pendulum-v1", render_mode="rgb_array"), context="colors")
+        >>> _ = env.reset(seed=0)
+        >>> env.render().shape
+        (500, 500, 3)
     """
 
     changes_observation = True
@@ -240,9 +255,19 @@ class Frames(Wrapper):
 
 
 class Pixels(Frames):
-    """The observation becomes the frame: uint8 (3, H, W). `size` is a side or (height, width).
+    """Replaces the observation with the rendered frame: uint8 (3, H, W).
 
-    The other arguments are those of `Frames`.
+    Args:
+        env: The env to wrap.
+        size: The size of the frame: a side or (height, width).
+        **picture: The keyword arguments of `Frames`.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.Pixels(gym.make("Pendulum-v1", render_mode="rgb_array"), (48, 64))
+        >>> env.reset(seed=0)[0].shape
+        (3, 48, 64)
     """
 
     def __init__(self, env: Env, size: SizeLike = 84, **picture: Any) -> None:

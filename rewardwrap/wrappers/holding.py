@@ -80,10 +80,24 @@ class _Holding(Wrapper):
 
 
 class ActionHold(_Holding):
-    """Dense repeat: the action of steps 0, `steps`, 2 * `steps`, ... runs until the next of them.
+    """Dense action repeat: holds each action for `steps` steps, and the agent sees every step.
+
+    The actions of steps 0, `steps`, 2 * `steps`, ... are executed, and those between are ignored.
+    `info["executed_action"]` is the action that ran.
 
     Args:
-        observe: Add the held action to the observation, and the share of `steps` that is left.
+        env: The env to wrap.
+        steps: The number of steps for which an action is held.
+        observe: Append the held action, and the fraction of `steps` that is left, to the
+            observation.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.ActionHold(gym.make("CartPole-v1"), steps=2)
+        >>> _ = env.reset(seed=0)
+        >>> [int(env.step(action)[4]["executed_action"]) for action in (1, 0, 0, 1)]
+        [1, 1, 0, 0]
     """
 
     def __init__(self, env: Env, *, steps: int = 2, observe: bool = False) -> None:
@@ -97,15 +111,30 @@ class ActionHold(_Holding):
 class EzGreedy(_Holding):
     """Temporally extended epsilon-greedy exploration (arXiv 2006.01782).
 
-    When no action is held, one is with probability `epsilon`, for n steps with probability
-    proportional to n ** -mu. `info["off_policy"]` is true if the agent's action was replaced and
-    its observation did not show that: a replay buffer should then store the executed one.
+    On a step where no action is being held, the wrapper starts to hold one with probability
+    `epsilon`. `info["off_policy"]` is true if the agent's action was replaced and its observation
+    did not show that. A replay buffer should then store `info["executed_action"]`.
 
     Args:
-        longest: Longer holds are cut to this.
-        action: What is held: a "random" action, or the agent's "own".
-        observe: Add the held action to the observation, and the share of `longest` that is left.
-        training: If False, nothing is ever held. The spaces stay the same.
+        env: The env to wrap.
+        epsilon: The probability of starting a hold.
+        mu: A hold lasts n steps with a probability proportional to n ** -mu.
+        longest: The longest hold, in steps. Longer ones are cut to this.
+        action: Which action is held: a "random" one, or the agent's "own".
+        observe: Append the held action, and the fraction of `longest` that is left, to the
+            observation.
+        training: If False, no action is ever held. The spaces stay the same.
+
+    Raises:
+        ValueError: If `mu` is not above 1, or a random action is asked of an unbounded space.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> env = rw.EzGreedy(gym.make("MountainCar-v0"), epsilon=1.0)
+        >>> _ = env.reset(seed=0)
+        >>> bool(env.step(0)[4]["off_policy"])
+        True
     """
 
     def __init__(

@@ -157,11 +157,19 @@ class _History:
 class FrameStack(Wrapper):
     """Stacks the last `frames` observations, oldest first, in a new array each step.
 
-    Images join on a leading channel axis: three (84, 84, 3) or (3, 84, 84) give (9, 84, 84).
-    Anything else gains a leading axis. Dicts and tuples stack entry by entry.
+    Images are joined on a leading channel axis: three of (84, 84, 3) or (3, 84, 84) give (9, 84,
+    84). Any other array gains a leading axis. Dicts and tuples are stacked entry by entry.
 
     Args:
-        padding: What comes before the episode: its "first" observation, or "zeros".
+        env: The env to wrap.
+        frames: The number of observations in the stack.
+        padding: What fills the stack at a reset: the "first" observation, or "zeros".
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> rw.FrameStack(gym.make("CartPole-v1"), 3).reset(seed=0)[0].shape
+        (3, 4)
     """
 
     changes_observation = True
@@ -189,7 +197,21 @@ class FrameStack(Wrapper):
 
 
 class Lab(Wrapper):
-    """Each uint8 RGB image in the observation becomes float32 Lab in [-1, 1], channels first."""
+    """Converts each uint8 RGB image in the observation to Lab colour.
+
+    The result is float32 in [-1, 1], channels first.
+
+    Args:
+        env: The env to wrap.
+
+    Raises:
+        ValueError: If the observation has no uint8 RGB image.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> rw.Lab(rw.make("Pendulum-v1", pixels=64)).observation_space
+        Box(-1.0, 1.0, (3, 64, 64), float32)
+    """
 
     changes_observation = True
 

@@ -61,13 +61,31 @@ class SingleEnv:
 
 
 class LearnedReward(Wrapper):
-    """Replaces the env's reward with one computed from what the env looks like.
+    """Replaces the env's reward with one that is computed from its frames.
 
-    Frames come from the `Frames` or `Pixels` wrapper beneath it; if there is none, it adds one.
-    The options are those of `rw.wrap`.
+    Frames come from the `Frames` or `Pixels` wrapper inside this one. If there is none, it is
+    added. The env's own reward stays in `info["env_reward"]`.
 
     Args:
-        share: Open envs with the same name here and the same `reward` learn together.
+        env: The env to wrap.
+        reward: A demo's path, a spec, a reward object or a list of them.
+        env_weight: The weight of the env's own reward, which is added to the learned reward.
+        lag: If above 0, rewards are scored on a background thread, and are paid this many model
+            calls late.
+        training: False for evaluation: the env's own reward is returned, scores are only reported
+            in `info`, and the reward does not learn.
+        watch: A folder in which to log each episode, for `rewardwrap report`.
+        share: A name. Open envs with the same name and the same `reward` share one reward model.
+
+    Example:
+        >>> import gymnasium as gym
+        >>> import rewardwrap as rw
+        >>> one = rw.rewards.PerFrame(lambda frames: [1.0] * len(frames))
+        >>> env = gym.make("CartPole-v1", render_mode="rgb_array")
+        >>> env = rw.LearnedReward(env, one, env_weight=2)
+        >>> _ = env.reset(seed=0)
+        >>> env.step(0)[1]  # 1 from the learned reward, and 2 * 1 from the env.
+        3.0
     """
 
     def __init__(

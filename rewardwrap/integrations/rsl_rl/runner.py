@@ -28,15 +28,24 @@ def make_runner(
     runner_class: type = OnPolicyRunner,
     clip_actions: float | None = None,
 ) -> Any:
-    """A `runner_class` for a wrapped env, to be used as rsl_rl documents.
+    """Makes an rsl_rl runner for a wrapped env. Use the runner as rsl_rl documents.
 
-    The rewards are told the agent's gamma, and what they pay late goes to the steps that earned it.
-    With each checkpoint `NAME.pt`, they are saved in and loaded from `rewards/NAME` beside it.
+    The rewards are given the agent's gamma, and delayed rewards are moved to the steps that earned
+    them. For each checkpoint `NAME.pt`, the rewards' state is saved in and loaded from the folder
+    `rewards/NAME` beside it. docs/examples/rsl_rl_ppo.py is a complete example.
 
     Args:
-        device: Of the agent. By default the simulator's.
-        runner_class: Such as `OffPolicyRunner`, or a task's own runner.
-        clip_actions: Actions are clipped to plus or minus this.
+        env: A vector env or batched simulator from `rw.wrap` or `rw.make_vec`.
+        train_cfg: rsl_rl's training configuration.
+        log_dir: The folder for logs and checkpoints.
+        device: The agent's device. By default, the simulator's device.
+        runner_class: Another runner, such as `OffPolicyRunner` or a task's own.
+        clip_actions: Actions are clipped to plus or minus this value.
+
+    Raises:
+        TypeError: If `env` is not a vector env.
+        ValueError: If the env has next-step autoreset or discrete actions, or if an algorithm other
+            than PPO is given a reward that is scored only at the episode's end.
     """
     named = [name for names in train_cfg.get("obs_groups", {}).values() for name in names]
     envs = VecEnv(env, images={*named, *_DEFAULT_GROUPS}, clip_actions=clip_actions)

@@ -24,18 +24,26 @@ _RETURNS = ("env_return", "learned_return")
 
 
 class VecEnv(rsl_rl.env.VecEnv):
-    """Resets `env`, and presents it to rsl_rl. `make_runner` makes one.
+    """Resets a wrapped vector env, and presents it to rsl_rl. `make_runner` makes one for you.
 
-    Each array of the observation is a group, named by its keys joined with "/", or "policy" if it
-    is the whole observation. uint8 images become floats from 0 to 1, channels first.
+    Each array of the observation is an observation group, named by its keys joined with "/". An
+    observation that is a single array is named "policy". uint8 images become floats from 0 to 1,
+    channels first.
 
     Args:
-        env: What `rw.wrap` or `rw.make_vec` gave. Its autoreset is same-step or off.
-        images: The groups of images to keep, by default all. Others would fill the storage.
-        clip_actions: Actions are clipped to plus or minus this.
+        env: A vector env from `rw.wrap` or `rw.make_vec`, with same-step or disabled autoreset.
+        images: The image groups to keep, by default all. Unused images would fill rsl_rl's storage.
+        clip_actions: Actions are clipped to plus or minus this value.
 
     Attributes:
-        defers_credit: If False, every step is scored at once, and pays just what it earned.
+        defers_credit: If False, every step is scored at once, so that no reward is delayed.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> from rewardwrap.integrations import rsl_rl
+        >>> envs = rsl_rl.VecEnv(rw.make_vec("Pendulum-v1", 4, autoreset_mode="same_step"))
+        >>> envs.get_observations()["policy"].shape
+        torch.Size([4, 3])
     """
 
     def __init__(

@@ -22,15 +22,28 @@ _REPLAY = "replay_buffer.pkl"
 
 
 class RewardCallback(BaseCallback):
-    """Moves late rewards to the steps that earned them, logs both returns, and saves checkpoints.
+    """Relabels delayed rewards in SB3's buffers, logs both returns, and saves checkpoints.
 
-    It serves on-policy and off-policy algorithms, on a `VecEnv` or on envs wrapped one by one.
+    A reward with `every` above 1 or with `lag` is paid late. This callback moves each value back to
+    the step that earned it. It also gives the rewards the agent's gamma. It works with on-policy
+    and off-policy algorithms, on a wrapped `VecEnv` or on envs that were wrapped one by one.
 
     Args:
-        save_path: A folder for checkpoints. Each is a folder `<steps>_steps` in it that holds
+        save_path: A folder for checkpoints. Each checkpoint is a subfolder `<steps>_steps` with
             agent.zip, reward/ and, if there is one, vecnormalize.pkl. The newest also holds an
             off-policy agent's replay buffer, which is loaded again when that agent resumes.
-        save_freq: Agent steps between checkpoints. There is always one when training ends.
+        save_freq: Agent steps between checkpoints. One is always saved when training ends.
+
+    Raises:
+        FileExistsError: When training starts, if another run uses or has used `save_path`.
+
+    Example:
+        >>> from stable_baselines3 import PPO
+        >>> from rewardwrap.integrations.sb3 import RewardCallback, make_vec_env
+        >>> envs = make_vec_env("Pendulum-v1", 2, reward="docs/examples/pendulum.mp4")
+        >>> agent = PPO("MlpPolicy", envs, n_steps=8, batch_size=16, n_epochs=1, device="cpu")
+        >>> agent.learn(16, callback=RewardCallback("runs/example")).num_timesteps
+        16
     """
 
     def __init__(self, save_path: PathLike | None = None, save_freq: int | None = None) -> None:

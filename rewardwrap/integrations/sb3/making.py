@@ -26,11 +26,25 @@ def make_vec_env(
     env_kwargs: dict[str, Any] | None = None,
     **options: Unpack[UnseededOptions],
 ) -> VecEnv:
-    """`rw.make_vec` as a `VecEnv`, inside a `VecMonitor` of the reward that it pays.
+    """Makes a Stable-Baselines3 `VecEnv` whose envs share one reward model.
+
+    The result is inside a `VecMonitor`, which logs the reward that the agent receives.
 
     Args:
-        vec_env_cls: SB3's way to give `mode`: `DummyVecEnv` or `SubprocVecEnv`.
-        monitor_dir: Where that monitor writes monitor.csv.
+        env_id: A gymnasium id, or a function that returns a new env.
+        n_envs: The number of envs.
+        seed: Env i is first reset with seed + i.
+        mode: "sync" steps the envs in this process. "async" gives each env a worker process.
+        vec_env_cls: `DummyVecEnv` or `SubprocVecEnv`, which is SB3's way to give `mode`.
+        timeout: Seconds to wait for a worker before raising an error.
+        monitor_dir: The folder in which the monitor writes monitor.csv.
+        env_kwargs: Arguments for each env's own constructor.
+        **options: The fields of `Options`, such as `reward=` and `pixels=`.
+
+    Example:
+        >>> from rewardwrap.integrations.sb3 import make_vec_env
+        >>> make_vec_env("Pendulum-v1", 2, seed=0, pixels=64).reset().shape
+        (2, 3, 64, 64)
     """
     modes = {None: mode, DummyVecEnv: "sync", SubprocVecEnv: "async"}
     if vec_env_cls not in modes:
