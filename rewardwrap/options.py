@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self, TypedDict, TypeVar
+from typing import Any, Self, TypedDict, TypeVar
 
 from rewardwrap.checks import (
     SizeLike,
@@ -17,7 +17,8 @@ from rewardwrap.context import ContextLike
 from rewardwrap.media.files import PathLike
 from rewardwrap.priors import PriorLike
 from rewardwrap.rewards import RewardLike
-from rewardwrap.simulators.renderers import QUALITIES, Camera
+from rewardwrap.simulators.quality import QUALITIES, Quality
+from rewardwrap.simulators.renderers import Camera
 from rewardwrap.wrappers.frames import FramesFrom
 
 _PER_ENV = (
@@ -37,7 +38,7 @@ class UnseededOptions(TypedDict, total=False):
     pixels: SizeLike | None
     frames_from: FramesFrom | None
     camera: Camera
-    quality: Literal["exact", "fast", "draft"]
+    quality: Quality
     frame_stack: int
     lab: bool
     episode_length: int | None

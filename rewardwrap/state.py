@@ -165,6 +165,8 @@ def save(env: Any, path: PathLike) -> None:
 def load(env: Any, path: PathLike) -> None:
     """Restores the state that `save` wrote. If that fails, no reward is changed.
 
+    A reward's frames are then drawn at the quality that its state was learned at.
+
     Args:
         env: A wrapped env, a reward object or a list of reward objects.
         path: The folder that was given to `save`, the file in it, or a checkpoint folder that has a
@@ -202,6 +204,8 @@ def _snapshot(env: Any, weights_only: bool) -> tuple[dict[str, State], dict[str,
         schedule.wait()
         states[reward.name] = reward.state(weights_only)
         headers[reward.name] = {"type": reward.kind, "steps": schedule.steps, "mode": schedule.mode}
+        if states[reward.name]:
+            headers[reward.name]["quality"] = _quality(reward)
         if not weights_only:
             headers[reward.name]["frozen"] = schedule.frozen
     return states, headers
@@ -214,6 +218,13 @@ def _restore(
     ours = {reward.name: reward.kind for reward in rewards}
     if not ours.items() <= theirs.items():
         raise ValueError(f"{origin} has the rewards {theirs}, but this env has {ours}.")
+    for reward in rewards:
+        learned_at, given = headers[reward.name].get("quality"), reward.given_quality
+        if learned_at and given and learned_at != given:
+            raise ValueError(
+                f"{origin} learned {reward.name!r} from frames of quality {learned_at!r}, but this "
+                f"reward has quality={given!r}. Leave that option out."
+            )
     changed: list[tuple[Reward, State]] = []
     try:
         for reward in rewards:
@@ -232,6 +243,15 @@ def _restore(
         schedule.steps = schedule.loaded_steps = header["steps"]
         schedule.mode = header["mode"]
         schedule.frozen = header.get("frozen", schedule.frozen)
+        # A state that names no quality was learned at the env's.
+        quality = header.get("quality") or reward.given_quality
+        if states[reward.name] and quality not in (_quality(reward), reward.view.quality):
+            reward.draw_at(quality)
+            reward.drawn_quality = quality
+
+
+def _quality(reward: Reward) -> str | None:
+    return reward.drawn_quality if reward.is_set_up else reward.view.quality
 
 
 def _copy(state: State) -> State:

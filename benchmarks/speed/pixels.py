@@ -14,7 +14,7 @@ from gymnasium import wrappers
 from benchmarks.speed import Row, rates
 from rewardwrap.integrations import drq
 from rewardwrap.simulators import suite
-from rewardwrap.simulators.renderers import quality_settings
+from rewardwrap.simulators.quality import quality_settings
 
 REPEAT, STACK, SIDE, STEPS = 2, 3, 84, 50
 SKY = 36  # Rows of a frame that stay above the horizon when the walker falls.

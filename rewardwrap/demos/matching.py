@@ -64,7 +64,7 @@ def match_env(
         strict: Whether the reward needs demos of this very scene, as one that compares pixels does.
         is_same_task: False if the frame may show another task, whose objects have other colours.
     """
-    view = view._replace(sees_context=False)
+    view = view._replace(sees_context=False, quality=None)  # Demos are filmed as the env renders.
     shot, cameras = run(partial(shot_of, view)), partial(run, partial(other_cameras, view))
     return match_shot(videos, shot, cameras, strict=strict and is_same_task, swaps=is_same_task)
 

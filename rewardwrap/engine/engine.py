@@ -101,6 +101,7 @@ class Engine:
         for reward in self.rewards:
             if not reward.is_set_up:
                 reward.is_turned = reward.view.upright and run(reward.view.is_upside_down_in)
+                reward.drawn_quality = run(reward.view.quality_in)
                 reward.setup(run)
                 reward.is_set_up = True
 

@@ -8,7 +8,14 @@ from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import numpy as np
 
-from rewardwrap.checks import SizeLike, check_bool, check_finite, check_int, frame_size
+from rewardwrap.checks import (
+    SizeLike,
+    check_bool,
+    check_choice,
+    check_finite,
+    check_int,
+    frame_size,
+)
 from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.needs import NEVER, Needs, NeedsFields
 from rewardwrap.engine.schedule import Schedule, StatisticsLike, read_statistics
@@ -16,6 +23,7 @@ from rewardwrap.engine.settings import describe, settings_of
 from rewardwrap.engine.sources import Run
 from rewardwrap.engine.windows import Episode, Window, copy_outputs, windows_of
 from rewardwrap.media.images import View
+from rewardwrap.simulators.quality import QUALITIES, Quality
 
 __all__ = [
     "NEVER",
@@ -42,6 +50,7 @@ class _CommonOptions(TypedDict, total=False):
     start_step: int
     size: SizeLike | None
     camera: int | str | Sequence[int | str] | None
+    quality: Quality | None
     sees_context: bool
 
 
@@ -83,6 +92,8 @@ class Reward:
         start_step: The first agent step that is scored, counted over all envs and episodes.
         size: Of its frames: a side or (height, width).
         camera: A MuJoCo camera of its own, or several, which it sees side by side.
+        quality: At which MuJoCo draws its frames: "exact", "fast" or "draft". The policy's frames
+            do not change. The default is the env's quality, or "draft" for `progress`.
         sees_context: Whether it sees the visual changes that the policy sees.
         standardise: Pay (score - mean) / std: a file from `fit_statistics`, or a dict of the two.
 
@@ -91,12 +102,17 @@ class Reward:
         needs: Its inputs. `declare` changes them.
         schedule: When and how it is paid. Only the engine acts on that.
         is_turned: Whether its env's camera is upside down, and its frames are turned upright.
+        given_quality: The `quality` argument.
+        drawn_quality: The quality of its frames, which is saved with what it has learned. It is
+            None if MuJoCo does not draw them, and before the first reset.
     """
 
     kind: ClassVar[str] = "reward"
     extras: tuple[str, ...] = ()
     is_set_up = False
     is_turned = False
+    given_quality: Quality | None = None
+    drawn_quality: str | None = None
     _arguments: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -114,6 +130,7 @@ class Reward:
         start_step: int = 0,
         size: SizeLike | None = None,
         camera: int | str | Sequence[int | str] | None = None,
+        quality: Quality | None = None,
         sees_context: bool = False,
         standardise: StatisticsLike | None = None,
     ) -> None:
@@ -129,7 +146,11 @@ class Reward:
         shape = None if size is None else frame_size("size", size)
         is_several = isinstance(camera, Sequence) and not isinstance(camera, str)
         cameras: Any = tuple(camera) if is_several else camera  # type: ignore[arg-type]
-        view = View(shape, cameras, sees_context=check_bool("sees_context", sees_context))
+        if quality is not None:
+            check_choice("quality", quality, QUALITIES)
+        self.given_quality = quality
+        sees_context = check_bool("sees_context", sees_context)
+        view = View(shape, cameras, sees_context=sees_context, quality=quality)
         self.needs = Needs(view, check_int("every", every))
 
     @property
@@ -161,6 +182,11 @@ class Reward:
     def declare(self, **needs: Unpack[NeedsFields]) -> None:
         """Sets fields of `Needs`. An episode that is under way starts afresh for this reward."""
         self.needs = replace(self.needs, **needs)
+
+    def draw_at(self, quality: str | None) -> None:
+        """Has its frames drawn at `quality` from now on, or at the env's if that is None."""
+        if self.needs.view is not None:
+            self.declare(view=self.needs.view._replace(quality=quality))
 
     def setup(self, run: Run) -> None:
         """Is called once, after the first reset of the first env that the reward is put on.

@@ -13,7 +13,7 @@ from rewardwrap.specs import parameters_of
 
 _NOT_SETTINGS = {
     *("self", "options", "name", "weight", "every", "start_step", "standardise", "size"),
-    *("device", "precision", "batch_size", "url", "timeout", "retries", "tensors"),
+    *("device", "precision", "batch_size", "url", "timeout", "retries", "tensors", "quality"),
 }
 """Arguments that leave a reward's scores as they are, or that `Reward.settings` finds itself."""
 

@@ -20,6 +20,7 @@ class View(NamedTuple):
         crop: Whether a frame of another shape loses its edges. Otherwise it is stretched.
         sees_context: Whether visual changes to the scene show.
         upright: Whether the frame of a MuJoCo camera that is upside down is turned over.
+        quality: Of MuJoCo's rendering, or None for the wrapper's.
     """
 
     size: Size | None = None
@@ -27,9 +28,15 @@ class View(NamedTuple):
     crop: bool = False
     sees_context: bool = True
     upright: bool = False
+    quality: str | None = None
 
     def is_upside_down_in(self, env: Any) -> bool:
         return bool(env.get_wrapper_attr("is_upside_down")(self))
+
+    def quality_in(self, env: Any) -> str | None:
+        """The quality at which `env` draws this view, or None if MuJoCo does not draw it."""
+        has_frames = env.has_wrapper_attr("quality_of")
+        return env.get_wrapper_attr("quality_of")(self) if has_frames else None
 
 
 def channels_last(shape: tuple[int, ...]) -> bool:

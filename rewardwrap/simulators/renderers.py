@@ -13,32 +13,33 @@ from typing import Any
 
 from rewardwrap.checks import Size, check_choice
 from rewardwrap.compat import dm_control, gymnasium
-from rewardwrap.simulators import framebuffers, gl
+from rewardwrap.simulators import gl
+from rewardwrap.simulators.quality import (
+    SETTINGS,
+    Parts,
+    limited,
+    make_framebuffers,
+    make_parts,
+    swap,
+)
 from rewardwrap.simulators.scenes import Stage, over, read_alpha
 
-QUALITIES = ("exact", "fast", "draft")
 Camera = int | str | None
 
 
-def quality_settings(quality: str, side: int) -> dict[str, int]:
-    """Upper limits on `model.vis.quality` for frames up to `side` pixels."""
-    if quality == "exact":
-        return {}
-    scale = max(1.0, side / 84)
-    slices, stacks = (12, 6) if quality == "fast" else (10, 4)
-    # A polygon's distance from its circle falls with the square of its number of sides.
-    limits = {"numslices": round(slices * scale**0.5), "numstacks": round(stacks * scale**0.5)}
-    if quality == "fast":
-        return {**limits, "numquads": 1, "shadowsize": round(256 * scale)}
-    return {**limits, "numquads": 1, "shadowsize": 0, "offsamples": 0}
-
-
 class Renderer:
-    """What the two families of MuJoCo environment share. It makes no GL context until `ready`."""
+    """The base of gymnasium's and dm_control's renderers. It makes no GL context until `ready`.
+
+    Attributes:
+        quality: The env's quality. It is set on the model, so every render shows it by default.
+    """
 
     def __init__(self) -> None:
         self.quality = "exact"
         self._largest = (0, 0)
+        self._stock = dict.fromkeys(SETTINGS, 0)  # The model's settings before they were lowered.
+        self._other_quality: str | None = None  # Within `aimed`, if it differs from the env's.
+        self._parts: dict[tuple[Size, str | None], Parts] = {}
         self._prepared: Any = None
         self._edit: Callable[[Stage], None] | None = None
         self._backdrop: Any = None
@@ -90,8 +91,10 @@ class Renderer:
                 (vis.global_, "offheight", max(vis.global_.offheight, self._largest[0])),
                 (vis.global_, "offwidth", max(vis.global_.offwidth, self._largest[1])),
             ]
-            for key, limit in quality_settings(self.quality, max(self._largest)).items():
-                wanted.append((vis.quality, key, min(getattr(vis.quality, key), limit)))
+            current = {key: getattr(vis.quality, key) for key in SETTINGS}
+            self._stock = {key: max(self._stock[key], current[key]) for key in SETTINGS}
+            for key, value in limited(current, self.quality, max(self._largest)).items():
+                wanted.append((vis.quality, key, value))
             for group, key, value in wanted:
                 if getattr(group, key) != value:
                     setattr(group, key, value)
@@ -99,23 +102,51 @@ class Renderer:
             self._prepared = self.model
         self._select()
 
-    def _simplify(self, scene: Any) -> None:
-        import mujoco
-
-        if self.quality == "draft":
-            scene.flags[mujoco.mjtRndFlag.mjRND_SHADOW] = False
-            scene.flags[mujoco.mjtRndFlag.mjRND_REFLECTION] = False
-
     @contextmanager
-    def aimed(self, size: Size | None, camera: Camera) -> Iterator[None]:
-        """Within this block, the environment renders at `size` from `camera`."""
+    def aimed(
+        self, size: Size | None, camera: Camera, quality: str | None = None
+    ) -> Iterator[None]:
+        """Within this block, the env renders at `size` and `quality` from `camera`.
+
+        Each of them may be None, for the env's own.
+        """
         self.ready()
-        own_size, own_camera = self.aim
+        (own_size, own_camera), own_quality = self.aim, self._other_quality
         self.aim = (size or own_size, own_camera if camera is None else self.camera_id(camera))
+        if quality is not None:
+            self._other_quality = None if quality == self.quality else quality
         try:
             yield
         finally:
-            self.aim = (own_size, own_camera)
+            self.aim, self._other_quality = (own_size, own_camera), own_quality
+
+    def _current_parts(self) -> Parts:
+        """What the context borrows to draw the next frame."""
+        size, quality = key = self.aim[0], self._other_quality
+        if key not in self._parts:
+            if quality is None:
+                self._parts[key] = self._on_thread(make_framebuffers, self.model, size)
+            else:
+                settings = limited(self._stock, quality, max(size))
+                self._parts[key] = self._on_thread(make_parts, self.model, settings, size)
+        return self._parts[key]
+
+    @contextmanager
+    def _borrowing(self, context: Any, scene: Any) -> Iterator[None]:
+        """Within this block, an `MjrContext` draws `scene` at the size and quality of `aimed`."""
+        own_parts, effects = self._on_thread(swap, context, self._current_parts()), _effects()
+        own_flags = scene.flags[effects]
+        if "draft" in (self.quality, self._other_quality):
+            scene.flags[effects] = (self._other_quality or self.quality) != "draft"
+        try:
+            yield
+        finally:
+            scene.flags[effects] = own_flags
+            self._on_thread(swap, context, own_parts)
+
+    def _on_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Calls a function that needs this simulator's GL context."""
+        return function(*arguments)
 
     @contextmanager
     def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
@@ -170,6 +201,7 @@ class GymnasiumRenderer(Renderer):
     def __init__(self, env: Any) -> None:
         super().__init__()
         self._env = env
+        self._viewer: weakref.ref[Any] | None = None
 
     @property
     def model(self) -> Any:
@@ -187,6 +219,15 @@ class GymnasiumRenderer(Renderer):
         renderer.viewer.viewport.height, renderer.viewer.viewport.width = aim[0]
 
     @contextmanager
+    def aimed(
+        self, size: Size | None, camera: Camera, quality: str | None = None
+    ) -> Iterator[None]:
+        with super().aimed(size, camera, quality):
+            viewer = self._env.mujoco_renderer.viewer
+            with self._borrowing(viewer.con, viewer.scn):
+                yield
+
+    @contextmanager
     def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
         viewer = self._env.mujoco_renderer.viewer
         stage = functools.partial(self._stage, viewer.data, viewer.scn)
@@ -199,7 +240,10 @@ class GymnasiumRenderer(Renderer):
     def _select(self) -> None:
         viewer = gymnasium.offscreen_viewer(self._env.mujoco_renderer)
         viewer.make_context_current()  # Gymnasium would draw into whichever was used last.
-        self._simplify(viewer.scn)
+        if self._viewer is None or self._viewer() is not viewer:
+            self._viewer, self._parts = weakref.ref(viewer), {}
+        if self.quality == "draft":
+            viewer.scn.flags[_effects()] = False
 
     def release(self) -> None:
         renderer = self._env.mujoco_renderer
@@ -209,6 +253,7 @@ class GymnasiumRenderer(Renderer):
             viewer.con.free()
             viewer.free()
             renderer.viewer = None
+        self._viewer = None
 
 
 class ControlRenderer(Renderer):
@@ -219,7 +264,6 @@ class ControlRenderer(Renderer):
         self._env = env
         self._aim = ((240, 320), 0 if self.model.ncam else -1)
         self._cameras: dict[tuple[Size, int], Any] = {}
-        self._buffers: dict[Size, framebuffers.Framebuffers] = {}
         self._contexts: Any = None
 
     @property
@@ -244,26 +288,20 @@ class ControlRenderer(Renderer):
         )
         if camera_id != -1:  # The free camera is placed when it is made.
             self._cameras[self._aim] = camera
-        self._simplify(camera.scene.ptr)
-        if size not in self._buffers:
-            self._buffers[size] = self._on_thread(framebuffers.fitted, size)
-        own = self._on_thread(framebuffers.swap, self._buffers[size])
-        try:
+        with self._borrowing(self._contexts.mujoco.ptr, camera.scene.ptr):
             return self._finished(camera.render().copy())
-        finally:
-            self._on_thread(framebuffers.swap, own)
 
-    def _on_thread(self, function: Callable[..., Any], argument: Any) -> Any:
+    def _on_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
         with self._contexts.gl.make_current() as thread:
-            return thread.call(function, self._contexts.mujoco.ptr, argument)
+            return thread.call(function, *arguments)
 
     def _alpha(self) -> Any:
-        return self._on_thread(read_alpha, self._aim[0])
+        return self._on_thread(read_alpha, self._contexts.mujoco.ptr, self._aim[0])
 
     def _select(self) -> None:
         contexts = self._env.physics.contexts
         if contexts is not self._contexts:
-            self._contexts, self._cameras, self._buffers = contexts, {}, {}
+            self._contexts, self._cameras, self._parts = contexts, {}, {}
         dm_control.make_current(contexts)
 
     def release(self) -> None:
@@ -274,6 +312,13 @@ class ControlRenderer(Renderer):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None}
+
+
+def _effects() -> list[int]:
+    """The indices of the scene flags that "draft" turns off."""
+    import mujoco
+
+    return [int(mujoco.mjtRndFlag.mjRND_SHADOW), int(mujoco.mjtRndFlag.mjRND_REFLECTION)]
 
 
 def _staging(renderer: Renderer) -> Callable[[Any, Any], None]:

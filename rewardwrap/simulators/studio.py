@@ -10,7 +10,7 @@ import numpy as np
 
 from rewardwrap.checks import Size
 from rewardwrap.simulators import gl
-from rewardwrap.simulators.renderers import quality_settings
+from rewardwrap.simulators.quality import quality_settings
 from rewardwrap.simulators.replica import Replica
 
 _NUDGE = 1e-5

@@ -17,7 +17,8 @@ from rewardwrap.context import ContextLike
 from rewardwrap.context.look import Look
 from rewardwrap.media.images import View, as_frame, resize
 from rewardwrap.simulators.adapters import layers
-from rewardwrap.simulators.renderers import QUALITIES, Camera, renderer_of
+from rewardwrap.simulators.quality import QUALITIES
+from rewardwrap.simulators.renderers import Camera, renderer_of
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
@@ -80,7 +81,7 @@ class Frames(Wrapper):
         frames_from: Takes frames from the observation instead of `render()`: a key, a list of
             nested keys (`[]` for the observation itself) or a function.
         camera: A MuJoCo camera's name or number, for views that name none.
-        quality: The quality of MuJoCo's rendering: "exact", "fast" or "draft".
+        quality: The render quality of views that name none: "exact", "fast" or "draft".
         context: Visual distractions, for `render()` and for the views that see them.
 
     Raises:
@@ -160,16 +161,22 @@ class Frames(Wrapper):
             return frame[::-1, ::-1].copy() if self.is_upside_down(view) else frame
         camera = self._camera if view.camera is None else view.camera
         look = self._shown_look() if view.sees_context else None
-        shaped = _view(view.size, camera, view.crop, look is not None)
+        quality = self.quality_of(view)
+        shaped = _view(view.size, camera, view.crop, look is not None, False, quality)
         if shaped not in self._shaped:
             # MuJoCo draws at any size. Other envs draw once, and each view shrinks that frame.
             is_staged = bool(look and look.staged)
-            source = _view(view.size if self._renderer else None, camera, False, is_staged)
+            size = view.size if self._renderer else None
+            source = _view(size, camera, False, is_staged, False, quality)
             if source not in self._drawn:
                 self._drawn[source] = self._draw(source)
             picture = resize(self._drawn[source], view.size, view.crop)
             self._shaped[shaped] = look.retouch(picture) if look else picture
         return self._shaped[shaped]
+
+    def quality_of(self, view: View) -> str | None:
+        """The quality at which a view is drawn, or None if MuJoCo does not draw it."""
+        return None if self._renderer is None else view.quality or self._renderer.quality
 
     def has_fixed_camera(self, view: View) -> bool:
         """False if MuJoCo places the view's camera by the robot's pose."""
@@ -235,7 +242,7 @@ class Frames(Wrapper):
             return image
         look = self.look if view.sees_context else None
         editing = self._renderer.editing(look.stage) if look else contextlib.nullcontext()
-        with self._renderer.aimed(view.size, view.camera), editing:
+        with self._renderer.aimed(view.size, view.camera, view.quality), editing:
             return self.env.render()
 
     def _draw(self, view: View) -> np.ndarray:

@@ -50,7 +50,7 @@ class Distilled(Reward):
             raise ValueError(f"distill must be a share between 0 and 1, such as 0.1, got {share}.")
         if min_agreement is not None and check_finite("min_agreement", min_agreement) >= 1:
             raise ValueError(f"min_agreement must be under 1, or None, got {min_agreement}.")
-        super().__init__(name=teacher.name)
+        super().__init__(name=teacher.name, quality=teacher.given_quality)
         self.teacher, self.schedule, lessons = teacher, teacher.schedule, teacher_of(teacher)
         self.needs = needs = replace(lessons.needs, on_request=True, observation=True, tensors=True)
         self._endings = Endings(teacher) if isinstance(teacher, Progress) else None
@@ -78,6 +78,10 @@ class Distilled(Reward):
     @property
     def settings(self) -> dict[str, Any]:
         return self.teacher.settings
+
+    def draw_at(self, quality: str | None) -> None:
+        self.teacher.draw_at(quality)
+        super().draw_at(quality)
 
     def setup(self, run: Run) -> None:
         self.teacher.is_turned = self.is_turned

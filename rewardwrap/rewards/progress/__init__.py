@@ -77,7 +77,8 @@ class Progress(Reward):
         view, filmed = super().view, next(iter_frames(self.demos[0])).shape[:2]
         self._pose_view = tracked_view(view, view.size or filmed)
         if encoder is None:
-            self._pixel_view = view._replace(size=view.size or with_area(filmed, PIXELS.side))
+            size = view.size or with_area(filmed, PIXELS.side)
+            self._pixel_view = view._replace(size=size, quality=view.quality or "draft")
         else:
             from rewardwrap import encoders  # It brings in torch, which the default does without.
 
@@ -126,6 +127,10 @@ class Progress(Reward):
         if "poses" in (self._wanted, self.route):
             raise ValueError(f"Reward {self.name!r} pays from poses, and so needs no frames.")
         self._wanted = "pixels"
+
+    def draw_at(self, quality: str | None) -> None:
+        self._pixel_view = self._pixel_view._replace(quality=quality)
+        super().draw_at(quality)
 
     def setup(self, run: Run) -> None:
         self._run = run

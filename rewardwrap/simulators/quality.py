@@ -1,0 +1,91 @@
+"""The render qualities, and the OpenGL objects that let one `MjrContext` draw at several of them.
+
+MuJoCo fixes the quality when it makes a context. To draw one frame at another quality, the context
+borrows that quality's framebuffers, shadow map and primitive shapes. It keeps its own textures and
+terrain, so whatever a task uploads shows at every quality.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from rewardwrap.checks import Size
+
+Quality = Literal["exact", "fast", "draft"]
+QUALITIES = get_args(Quality)
+SETTINGS = ("numslices", "numstacks", "numquads", "shadowsize", "offsamples")
+"""The fields of `model.vis.quality`."""
+
+Parts = dict[str, int]
+"""Values for some fields of an `MjrContext`. Most of them are the names of OpenGL objects."""
+
+_FRAMEBUFFERS = (
+    *("offFBO", "offColor", "offDepthStencil", "offFBO_r", "offColor_r", "offDepthStencil_r"),
+    *("offWidth", "offHeight", "offSamples"),
+)
+_SHADOWS_AND_SHAPES = ("shadowFBO", "shadowTex", "shadowSize", "baseBuiltin", "rangeBuiltin")
+
+
+def quality_settings(quality: str, side: int) -> dict[str, int]:
+    """Upper limits on `model.vis.quality` for frames up to `side` pixels."""
+    if quality == "exact":
+        return {}
+    scale = max(1.0, side / 84)
+    slices, stacks = (12, 6) if quality == "fast" else (10, 4)
+    # A polygon's distance from its circle falls with the square of its number of sides.
+    limits = {"numslices": round(slices * scale**0.5), "numstacks": round(stacks * scale**0.5)}
+    if quality == "fast":
+        return {**limits, "numquads": 1, "shadowsize": round(256 * scale)}
+    return {**limits, "numquads": 1, "shadowsize": 0, "offsamples": 0}
+
+
+def limited(settings: Mapping[str, int], quality: str, side: int) -> dict[str, int]:
+    """A model's `settings`, lowered to those of `quality` for frames up to `side` pixels."""
+    limits = quality_settings(quality, side)
+    return {key: min(value, limits.get(key, value)) for key, value in settings.items()}
+
+
+def make_parts(model: Any, settings: Mapping[str, int], size: Size) -> Parts:
+    """The parts that draw frames of `size` with `settings`. Call it on the GL thread."""
+    return _taken(model, settings, size, _FRAMEBUFFERS + _SHADOWS_AND_SHAPES)
+
+
+def make_framebuffers(model: Any, size: Size) -> Parts:
+    """Framebuffers like the model's own, but of `size`. Call it on the GL thread.
+
+    Mesa's software renderer spends time on the whole of a buffer, however little of it is drawn in.
+    Shrinking MuJoCo's own buffer instead would break a larger `physics.render`.
+    """
+    settings = {"offsamples": model.vis.quality.offsamples, "shadowsize": 0}
+    return _taken(model, settings, size, _FRAMEBUFFERS)
+
+
+def swap(context: Any, parts: Parts) -> Parts:
+    """Makes an `MjrContext` draw with `parts`, and returns those that it had. GL thread only."""
+    import mujoco
+
+    before = _exchange(context, parts)
+    mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, context)
+    return before
+
+
+def _taken(model: Any, settings: Mapping[str, int], size: Size, names: tuple[str, ...]) -> Parts:
+    """Has MuJoCo make the parts for an empty scene. They last as long as the GL context."""
+    import mujoco
+
+    empty = mujoco.MjModel.from_xml_string("<mujoco/>")
+    empty.vis.global_.offheight, empty.vis.global_.offwidth = size
+    # The haze at the horizon is one of the primitive shapes.
+    empty.vis.map.haze, empty.vis.rgba.haze = model.vis.map.haze, model.vis.rgba.haze
+    for key, value in settings.items():
+        setattr(empty.vis.quality, key, value)
+    donor = mujoco.MjrContext(empty, mujoco.mjtFontScale.mjFONTSCALE_50)
+    parts = _exchange(donor, dict.fromkeys(names, 0))
+    donor.free()
+    return parts
+
+
+def _exchange(context: Any, parts: Parts) -> Parts:
+    before = {name: getattr(context, name) for name in parts}
+    for name, value in parts.items():
+        setattr(context, name, value)
+    return before
