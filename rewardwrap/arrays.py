@@ -93,7 +93,8 @@ def take(tree: Any, rows: np.ndarray) -> Any:
             return np.asarray(array).take(rows, 0)
         if _are_host_frames(array):
             return namespace(array).as_tensor(array.numpy().take(rows, 0))
-        return array.index_select(0, like(array, rows.ravel())).unflatten(0, rows.shape)
+        taken = array.index_select(0, like(array, rows.ravel()))
+        return taken.reshape((*rows.shape, *array.shape[1:]))
 
     return map_arrays(gather, tree)
 

@@ -1,14 +1,16 @@
 """`rewardwrap doctor`: what this installation can do, with a fix for each problem."""
 
+import functools
 import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import sys
+import traceback
 from collections.abc import Iterator
 from importlib import metadata
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from rewardwrap.extras import how_to_install, requirements
 from rewardwrap.simulators import gl
@@ -26,6 +28,7 @@ with mujoco.Renderer(model, 16, 16) as renderer:
     print(GL.glGetString(GL.GL_RENDERER).decode())
 """
 _SOFTWARE = ("llvmpipe", "softpipe", "swrast")
+_USE_CPU = "Run this part on the CPU for now, and report this output as a bug."
 
 
 class Finding(NamedTuple):
@@ -37,13 +40,75 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def doctor() -> None:
-    """Reports the rendering back end, device, precision and extras. A problem gives status 1."""
-    findings = [_rendering(), *_torch(), *_extras()]
+def doctor(gpu: bool = False, device: str = "cuda", small: bool = False) -> None:
+    """Reports the rendering back end, device, precision and extras. A problem gives status 1.
+
+    Args:
+        gpu: Instead, compare the GPU's results with the CPU's, and time the GPU. Nothing is
+            downloaded.
+        device: With --gpu, the device to check, such as cuda:1.
+        small: With --gpu, use small models and few envs, for a quick run.
+    """
+    if not gpu and (small or device != "cuda"):
+        raise ValueError("--device and --small are options of the GPU check. Add --gpu.")
+    has_problem, indent = False, "\n" + " " * 28
+    findings = _device_check(device, small) if gpu else [_rendering(), *_torch(), *_extras()]
     for subject, status, text, fix in findings:
-        print(f"{status:8} {subject:18} {text}" + (f"\n{'':27} Fix: {fix}" if fix else ""))
-    if any(finding.status == "problem" for finding in findings):
+        lines = [*text.splitlines(), *([f"Fix: {fix}"] if fix else [])]
+        print(f"{status:8} {subject:18} {indent.join(lines)}", flush=True)
+        has_problem |= status == "problem"
+    if has_problem:
         sys.exit(1)
+
+
+def _device_check(name: str, small: bool) -> Iterator[Finding]:
+    """Runs every check, even after one has failed or raised."""
+    import torch
+
+    from rewardwrap.device_check import encoders, rewards
+    from rewardwrap.encoders.placement import Placement
+
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise ValueError(
+            "torch sees no GPU. Run `rewardwrap doctor` to find out why, or try this check on the "
+            "CPU with --device cpu --small."
+        )
+    device = Placement(name).resolve()[0]
+    yield Finding("device", "ok", _describe(device))
+    num_envs, batch_size = (16, 2) if small else (4096, 32)
+    checks = {
+        "array path": functools.partial(rewards.check_array_path, device, num_envs),
+        "student": functools.partial(rewards.check_student, device, num_envs),
+    }
+    if importlib.util.find_spec("transformers") is None:
+        yield Finding("encoders", "note", "not checked: no transformers", how_to_install("models"))
+    else:
+        for each in encoders.ENCODERS:
+            checks[each] = functools.partial(
+                encoders.check_encoder, each, device, batch_size, small
+            )
+    for subject, check in checks.items():
+        try:
+            result = check()
+        except Exception:
+            yield Finding(subject, "problem", traceback.format_exc(), _USE_CPU)
+            continue
+        errors = (
+            f"{k} {error:.1g} (limit {limit:g})" for k, (error, limit) in result.errors.items()
+        )
+        text = f"Errors: {', '.join(errors)}\n{result.speed}"
+        yield (
+            Finding(subject, "ok", text)
+            if result.agrees
+            else Finding(subject, "problem", text, _USE_CPU)
+        )
+
+
+def _describe(device: Any) -> str:
+    import torch
+
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "no GPU in use"
+    return f"{device}, {name} (torch {torch.__version__})"
 
 
 def _rendering() -> Finding:
@@ -76,8 +141,7 @@ def _torch() -> Iterator[Finding]:
     from rewardwrap.encoders.placement import Placement
 
     device, dtype = Placement().resolve()
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "no GPU in use"
-    text = f"{device}, {name} (torch {torch.__version__})"
+    text = _describe(device)
     if device.type == "cuda" or not shutil.which("nvidia-smi"):
         yield Finding("device", "ok", text)
     else:

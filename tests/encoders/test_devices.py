@@ -11,9 +11,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 import rewardwrap as rw
-from benchmarks import gpu
 from rewardwrap import encoders
-from rewardwrap.encoders import base
 from rewardwrap.media.images import resize
 
 GOAL = {"encoder": "pixels", "image": marching(1)[0]}
@@ -99,13 +97,3 @@ def test_frames_are_resized_on_the_device_as_on_the_host(name, size):
     found = on_device.pixels(torch.tensor(frame)[None, None])
     expected = plain.pixels(torch.tensor(resize(frame, plain.size, plain.crop))[None, None])
     assert (found - expected).abs().max() * 255 * min(plain.std) < 1.1  # Pillow rounds twice.
-
-
-def test_the_gpu_check_passes_unless_rows_are_mixed_up(monkeypatch, capsys):
-    options = {"device": "cpu", "envs": 2, "batch_size": 2, "small": True}
-    monkeypatch.setattr(gpu, "CALLS", 1)
-    gpu.main(**options)
-    assert capsys.readouterr().out.count("torch.") == 3
-    monkeypatch.setattr(base, "upload", lambda rows, _: torch.tensor(rows).flip(0))
-    with pytest.raises(SystemExit, match="differs from the CPU's"):
-        gpu.main(**options)

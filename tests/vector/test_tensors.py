@@ -124,3 +124,12 @@ def test_resizing_a_batch_of_tensors_is_within_a_level_of_resizing_each_frame(cr
     frames = np.random.default_rng(0).integers(256, size=(2, 40, 60, 3), dtype=np.uint8)
     found = resize_frames(torch.tensor(frames), (16, 16), crop).numpy().astype(int)
     assert np.abs(found - [resize(frame, (16, 16), crop) for frame in frames]).max() <= 1
+
+
+@pytest.mark.parametrize("rows", [1, [2, 0], [[2], [0]], []])
+def test_rows_of_any_shape_are_taken_from_a_tensor_as_from_an_array(rows):
+    """A single row is taken for an env's entry in a list of final observations."""
+    frames, rows = np.arange(6, dtype=np.uint8).reshape(3, 2), np.array(rows, int)
+    np.testing.assert_array_equal(
+        arrays.take(torch.tensor(frames), rows), frames[rows], strict=True
+    )
