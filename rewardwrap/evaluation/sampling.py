@@ -27,7 +27,7 @@ class Prefix(NamedTuple):
 
 
 class PolicyRanking:
-    """Picks episodes of differing outcomes from each task. Iterating yields their `Prefix`es.
+    """Picks episodes of differing outcomes from each task. Iterating yields their prefixes.
 
     A pick depends on the seed, the task and the ids alone, so adding a task or reordering rows
     changes no other pick. A video is decoded when iteration reaches it, and once.
