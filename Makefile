@@ -12,7 +12,7 @@ OLDEST := import tomllib; \
 	print(*(bound.replace(">=", "==") for bound in bounds if not bound.startswith("torch")))
 
 .PHONY: demo demo-robot test test-slow test-oldest test-trainers test-robots test-simulators \
-	test-mjlab check format bench
+	test-mjlab check format docs bench
 
 .venv/ready: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
@@ -86,6 +86,10 @@ check: .venv/ready
 format: .venv/ready
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+docs: .venv/ready
+	rm -rf site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs site
 
 bench: .venv-peers/ready
 	.venv-peers/bin/python -m benchmarks.speed
