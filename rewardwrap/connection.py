@@ -24,7 +24,6 @@ class Connection:
         timeout: Seconds to wait for the server on each try, and the most that its Retry-After
             header can put between two tries.
         retries: Further tries after a time-out, a lost connection or a busy server.
-        extra: What a user without urllib3 is told to install.
         refusal: What is raised for status 400. Any other failure is a ConnectionError.
         key_variable: An environment variable with a bearer token. It is read for each request,
             so that no copy or pickle of this object holds the token.
@@ -35,15 +34,14 @@ class Connection:
         url: str,
         timeout: float,
         retries: int,
-        extra: str,
         refusal: type[Exception] = ConnectionError,
         key_variable: str | None = None,
     ) -> None:
-        require("urllib3", extra)
+        require("urllib3", "client")
         address = urllib.parse.urlsplit(str(url))
         if address.scheme not in ("http", "https") or not address.hostname:
             raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
-        self.url, self._extra, self._refusal = url.rstrip("/"), extra, refusal
+        self.url, self._refusal = url.rstrip("/"), refusal
         self._timeout, self._retries = (
             check_positive("timeout", timeout),
             check_int("retries", retries, 0),
@@ -69,7 +67,7 @@ class Connection:
         return (text.replace(key, "[key]") if key else text)[:500]
 
     def _first_answer(self, method: str, url: str, content: dict[str, Any]) -> Any:
-        urllib3, wait = require("urllib3", self._extra), 0.0
+        urllib3, wait = require("urllib3", "client"), 0.0
         for tries in range(self._retries + 1):
             if wait:
                 time.sleep(wait)

@@ -9,7 +9,11 @@ from packaging.requirements import Requirement
 from rewardwrap.extras import require
 
 PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-EXTRAS = {name: own for name, own in PROJECT["optional-dependencies"].items() if name != "dev"}
+EXTRAS = {
+    name: own
+    for name, own in PROJECT["optional-dependencies"].items()
+    if not own[0].startswith("rewardwrap[")
+}
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

@@ -157,7 +157,7 @@ def _torch() -> Iterator[Finding]:
 
 def _extras() -> Iterator[Finding]:
     for extra in metadata.metadata("rewardwrap").get_all("Provides-Extra") or []:
-        if extra != "dev":
+        if extra not in ("dev", "robometer"):  # These two refer to other extras.
             found = dict(_versions("rewardwrap", extra))
             if missing := ", ".join(name for name, version in found.items() if version is None):
                 yield Finding(f"extra {extra}", "note", f"lacks {missing}", how_to_install(extra))

@@ -52,7 +52,7 @@ class Remote(Encoder):
     def __init__(
         self, url: str, runtime: Runtime, *, timeout: float = 120.0, retries: int = 5
     ) -> None:
-        self._connection = Connection(url, timeout, retries, "client", refusal=ValueError)
+        self._connection = Connection(url, timeout, retries, refusal=ValueError)
         self._served = served = _describe(self._connection)
         if (precision := runtime.placement.precision) not in ("auto", served.precision):
             raise ValueError(

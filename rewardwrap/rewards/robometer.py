@@ -67,7 +67,7 @@ class Robometer(ClipScorer):
         **options: Unpack[ScorerOptions],
     ) -> None:
         super().__init__(**options)
-        self._connection = Connection(url, timeout, retries, "robometer")
+        self._connection = Connection(url, timeout, retries)
         self._output = _OUTPUTS[check_choice("output", output, _OUTPUTS)]
         self._batch_size = check_int("batch_size", batch_size)
         self.look_at(check_int("frames", frames, minimum=2), check_int("every", every), window)

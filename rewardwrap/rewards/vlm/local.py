@@ -127,7 +127,7 @@ _BATCHED = {"padding": True, "padding_side": "right", "return_tensors": "pt"}
 
 @functools.cache
 def _config(source: str) -> Any:
-    transformers = require("transformers", "vlm")
+    transformers = require("transformers", "models")
     config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
     if type(config) not in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
         raise ValueError(
@@ -161,7 +161,7 @@ def _answer_ids(source: str) -> dict[str, list[int]]:
 
 
 def _load(source: str) -> nn.Module:
-    model, report = require("transformers", "vlm").AutoModelForImageTextToText.from_pretrained(
+    model, report = require("transformers", "models").AutoModelForImageTextToText.from_pretrained(
         source, dtype="auto", use_safetensors=True, output_loading_info=True
     )
     if missing := sorted(report["missing_keys"]):

@@ -47,7 +47,7 @@ class ServedModel:
                 "api_key_env must be the name of an environment variable that holds the key."
             )
         self._connection = Connection(
-            url, timeout, retries, "vlm", key_variable=key_variable or KEY_VARIABLE
+            url, timeout, retries, key_variable=key_variable or KEY_VARIABLE
         )
         if not isinstance(model, str) or not model:
             raise ValueError(f"With url=, model= must name the server's model, got {model!r}.")
