@@ -18,7 +18,7 @@ from rewardwrap.wrappers.holding import ActionHold, EzGreedy
 from rewardwrap.wrappers.observations import FrameStack, Lab
 from rewardwrap.wrappers.reward import LearnedReward
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ActionChunk",
     "ActionDtype",
