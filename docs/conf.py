@@ -1,7 +1,10 @@
 """Sphinx's settings for `make docs`. The pages load nothing from another host."""
 
+import inspect
+
 from docutils import nodes
 from latex2mathml.converter import convert
+from sphinx.util.inspect import stringify_signature
 
 import rewardwrap
 
@@ -10,7 +13,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 4
-smartquotes = False
+smartquotes_action = "D"  # Only dashes. Quotes mark Python strings.
 
 default_role = "literal"  # Docstrings mark code with single backticks.
 autodoc_member_order = "bysource"
@@ -26,6 +29,7 @@ html_theme = "furo"
 html_title = f"rewardwrap {release}"
 html_math_renderer = "mathml"
 html_copy_source = html_show_copyright = False
+html_show_search_summary = False  # Browsers do not let a local page read other files.
 html_static_path = ["style.css"]
 html_css_files = ["style.css"]
 
@@ -37,5 +41,15 @@ def write_mathml(writer, node):
     raise nodes.SkipNode
 
 
+def init_signature(app, kind, name, target, *_):
+    """Autodoc would show the arguments of `Reward.__new__`, which are `*args` and `**kwargs`."""
+    if kind != "class" or not inspect.isfunction(target.__init__):
+        return None
+    signature = inspect.signature(target.__init__)
+    without_self = signature.replace(parameters=list(signature.parameters.values())[1:])
+    return stringify_signature(without_self, show_annotation=False), None
+
+
 def setup(app):
+    app.connect("autodoc-process-signature", init_signature)
     app.add_html_math_renderer("mathml", (write_mathml, None), (write_mathml, None))
