@@ -50,7 +50,7 @@ def _on_host(array: Any) -> Any:
 
 
 def like(reference: Any, tree: Any) -> Any:
-    """`tree` as tensors on the device of `reference` if that holds any, or else in NumPy."""
+    """Converts `tree` to tensors on the device of `reference`, or to NumPy if that has none."""
     arrays: list[Any] = []
     map_arrays(arrays.append, reference)
     tensor = next(filter(is_tensor, arrays), None)
@@ -60,7 +60,7 @@ def like(reference: Any, tree: Any) -> Any:
 
 
 def floats(reference: Array, values: Any) -> Array:
-    """A copy of `values`: float32 on the device of `reference`, or float64 if that is in NumPy."""
+    """Copies `values` as float32 to the device of `reference`, or as float64 if that is NumPy."""
     if not is_tensor(reference):
         return np.array(to_numpy(values) if is_tensor(values) else values, np.float64)
     torch = namespace(reference)
@@ -69,7 +69,7 @@ def floats(reference: Array, values: Any) -> Array:
 
 
 def zeros(reference: Array, shape: int | tuple[int, ...]) -> Array:
-    """Zeros with the library, device and dtype of `reference`, which can always be written to."""
+    """Returns writable zeros with the library, device and dtype of `reference`."""
     if type(reference) is np.ndarray:
         return np.zeros(shape, reference.dtype)
     # A tensor that was made in inference mode could not be changed by a step outside that mode.
@@ -131,12 +131,12 @@ def concatenate(trees: Sequence[Any], axis: int = 0) -> Any:
 
 
 def objects(values: Sequence[Any]) -> np.ndarray:
-    """An array that holds each value as it is, whatever its type or shape."""
+    """Returns an object array with one entry for each value, whatever its type or shape."""
     return np.fromiter(values, object, len(values))
 
 
 def batch_of_one(tree: Any) -> Any:
-    """A copy of one env's observation or action, with a leading axis. Text stays an object."""
+    """Copies one env's observation or action, and adds a leading axis. Text stays an object."""
 
     def convert(value: Any) -> np.ndarray:
         array = np.array(to_numpy(value))[None]

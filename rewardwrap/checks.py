@@ -17,7 +17,7 @@ MAX_SIDE = 8192
 
 
 def check_int(name: str, value: Any, minimum: int = 1) -> int:
-    """Returns `value` as an int. A float such as 1e5 counts if it has no fraction."""
+    """Returns `value` as an int. A whole float, such as 1e5, is accepted."""
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if not is_number or not float(value).is_integer() or value < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, got {value!r}.")
@@ -43,7 +43,7 @@ def check_fraction(name: str, value: Any) -> float:
 
 
 def check_bool(name: str, value: Any) -> bool:
-    """Refuses text such as "false", which Python would take as true."""
+    """Rejects strings such as "false", which Python would treat as true."""
     if value not in (True, False):
         raise ValueError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
@@ -75,7 +75,7 @@ def keywords(cls: type) -> list[str]:
 
 
 def replaced(defaults: Fields, given: Mapping[str, Any], name: str) -> Fields:
-    """A dataclass with the fields that a user gave. `name` says in errors what one is called."""
+    """Returns a dataclass with the given fields replaced. Errors call a field a `name`."""
     for key in given:
         check_choice(name, key, keywords(type(defaults)))
     return dataclasses.replace(defaults, **given)  # type: ignore[type-var]

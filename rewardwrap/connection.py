@@ -1,4 +1,4 @@
-"""HTTP requests to a model's server, tried again while it is busy or away."""
+"""HTTP requests to a model's server, with retries while it is busy or unreachable."""
 
 import contextlib
 import functools
@@ -17,16 +17,16 @@ _KEPT_SOCKETS = 256
 
 
 class Connection:
-    """For requests that are safe to repeat. It follows no redirect, so frames go nowhere else.
+    """Sends requests that are safe to repeat. It follows no redirect, so frames go only to `url`.
 
     Args:
         url: The server's address.
-        timeout: Seconds to wait for the server on each try, and the most that its Retry-After
-            header can put between two tries.
+        timeout: Seconds to wait for the server on each try. It also caps a Retry-After header.
         retries: Further tries after a time-out, a lost connection or a busy server.
-        refusal: What is raised for status 400. Any other failure is a ConnectionError.
-        key_variable: An environment variable with a bearer token. It is read for each request,
-            so that no copy or pickle of this object holds the token.
+        extra: The extra that a user without urllib3 is told to install.
+        refusal: The exception for status 400. Any other failure is a ConnectionError.
+        key_variable: An environment variable with a bearer token. It is read for each request, so
+            that no copy or pickle of this object holds the token.
     """
 
     def __init__(
@@ -40,7 +40,9 @@ class Connection:
         require("urllib3", "client")
         address = urllib.parse.urlsplit(str(url))
         if address.scheme not in ("http", "https") or not address.hostname:
-            raise ValueError(f'url must be such as "http://localhost:8000", got {url!r}.')
+            raise ValueError(
+                f'url must be an address such as "http://localhost:8000", got {url!r}.'
+            )
         self.url, self._refusal = url.rstrip("/"), refusal
         self._timeout, self._retries = (
             check_positive("timeout", timeout),
@@ -49,7 +51,7 @@ class Connection:
         self._key_variable = key_variable
 
     def request(self, method: str, path: str, **content: Any) -> bytes:
-        """The reply's body. `content` is urllib3's `body`, `json`, `fields` or `headers`."""
+        """Returns the reply's body. `content` is urllib3's `body`, `json`, `fields`, `headers`."""
         url = f"{self.url}/{path}"
         if key := read_key(self._key_variable):
             content["headers"] = {**content.get("headers", {}), "Authorization": f"Bearer {key}"}
@@ -62,7 +64,7 @@ class Connection:
         return reply.data
 
     def quote(self, body: bytes) -> str:
-        """The start of a reply, for a message. Some servers repeat the key that they refuse."""
+        """Returns the start of a reply for an error message, without the key if it is echoed."""
         text, key = body.decode(errors="replace"), read_key(self._key_variable)
         return (text.replace(key, "[key]") if key else text)[:500]
 
@@ -92,7 +94,10 @@ class Connection:
 
 
 def read_key(variable: str | None) -> str:
-    """The key in an environment variable, or "". It is checked here, as http would print it."""
+    """Returns the key in an environment variable, or "".
+
+    A malformed key is rejected here, because the error of `http.client` would print it.
+    """
     key = os.environ.get(variable, "").strip() if variable else ""
     if not re.fullmatch(r"[ -~]*", key):
         raise ValueError(f"The key in {variable} must be one line of ASCII text.")
@@ -101,5 +106,5 @@ def read_key(variable: str | None) -> str:
 
 @functools.cache
 def _pool(urllib3: Any, process: int) -> Any:
-    """One for each process: a forked worker on its parent's socket would read others' replies."""
+    """Each process has its own pool, or a forked worker could read its parent's replies."""
     return urllib3.PoolManager(maxsize=_KEPT_SOCKETS)

@@ -12,20 +12,21 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"This needs {module}, from rewardwrap's '{extra}' extra. {how_to_install(extra)}",
+            f"This feature needs {module}, from rewardwrap's '{extra}' extra. "
+            f"{how_to_install(extra)}",
             name=error.name,
         ) from error
 
 
 def how_to_install(extra: str) -> str:
-    """Names the extra's own packages: an install may have no folder, and PyPI has no rewardwrap."""
+    """Returns a pip command for the extra's packages, as rewardwrap itself is not on PyPI."""
     if packages := requirements("rewardwrap", extra):
         return "Run: pip install " + " ".join(f'"{package}"' for package in packages)
     return f'In rewardwrap\'s folder, run: pip install ".[{extra}]"'
 
 
 def requirements(package: str, extra: str) -> list[str]:
-    """What an extra of an installed package adds on every platform, such as "ray[serve]>=2.61"."""
+    """Lists an installed package's requirements for an extra, but not platform-specific ones."""
     try:
         lines = metadata.requires(package) or []
     except metadata.PackageNotFoundError:

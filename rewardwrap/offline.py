@@ -1,4 +1,4 @@
-"""The reward engine around a video in place of an env."""
+"""Scores videos, by running the reward engine on their frames in place of an env's."""
 
 import copy
 import itertools
@@ -29,7 +29,8 @@ from rewardwrap.wrappers.reward import SingleEnv
 OnScored = Callable[[Batch, Scores], None]
 
 _BATCH = 64  # Steps for each model call of a per-step reward.
-_latest_built: list[Reward] = []  # It keeps their weights loaded for the next call with that spec.
+# Holding the latest rewards keeps their weights loaded for the next call with the same spec.
+_latest_built: list[Reward] = []
 
 
 def score(
@@ -90,10 +91,10 @@ def replay(
     standardise: bool = True,
     on_scored: OnScored | None = None,
 ) -> list[np.ndarray]:
-    """Each reward's weighted values for an episode, on the steps that earned them. See `score`.
+    """Returns each reward's weighted values, on the steps that earned them. See `score`.
 
     Args:
-        on_scored: Is shown each batch that a model is given, and its unweighted scores.
+        on_scored: Is called with each batch that a model scores, and its unweighted scores.
     """
     video, *others = find_videos(video)
     if others:
@@ -168,7 +169,8 @@ def fit_statistics(
     scores = np.array(values)
     if len(scores) < 2 or scores.std() <= 1e-6 * np.abs(scores).max():
         raise ValueError(
-            f"The {len(scores)} scores of {term.name!r} do not vary. Give it more varied videos."
+            f"The {len(scores)} scores of {term.name!r} do not vary, so they cannot be "
+            "standardised. Give more varied videos."
         )
     fitted = Statistics(float(scores.mean()), float(scores.std()), len(scores), term.settings)
     if path is not None:
@@ -177,7 +179,7 @@ def fit_statistics(
 
 
 def terms_of(reward: RewardLike | Any) -> list[Reward]:
-    """A video has no state, so a distilled reward's teacher takes its place."""
+    """Returns the rewards that score videos. A distilled reward is replaced by its teacher."""
     if hasattr(reward, "step"):
         return [term.for_videos() for term in terms(reward)]
     _latest_built[:] = build(reward)
@@ -193,13 +195,16 @@ def steps_of(video: Video, stride: int, actions: Any) -> Iterator[tuple[np.ndarr
         if is_last and index == 0:
             raise ValueError("An episode needs at least two frames: the reset and one step.")
         if actions is not None and (index > len(actions) or (is_last and index < len(actions))):
-            raise ValueError(f"T frames need T - 1 actions, but {len(actions)} does not match.")
+            raise ValueError(
+                "T frames need T - 1 actions, but the video's length does not match the "
+                f"{len(actions)} actions that were given."
+            )
         if index % stride == 0 or is_last:
             yield frame, None if actions is None else actions[index - 1], is_last
 
 
 class _Replayed(gym.Env[Any, Any]):
-    """Shows whichever picture and end flags it was last given."""
+    """An env that returns the frame and the end flags that were last assigned to it."""
 
     def __init__(self, picture: np.ndarray) -> None:
         self.picture, self.flags, self.steps = picture, (False, False), 0
@@ -220,7 +225,7 @@ class _Replayed(gym.Env[Any, Any]):
 
 
 def _with_readings(reward: Any, video: Video, stride: int) -> Any:
-    """A reward that has a sensor is copied, with a sensor that gives what it read off `video`."""
+    """Replaces a reward's sensor, in a copy, by the readings that it extracts from `video`."""
     if reward.needs.sensor is None:
         return reward
     readings, twin = reward.read_video(video), copy.copy(reward)

@@ -118,11 +118,14 @@ class Options:
                 check_choice("option", key, [field.name for field in fields(cls)])
             except ValueError as error:
                 hint = "Arguments of the env itself go in rw.make's env_kwargs."
-                # TorchRL offers every env some keywords, and looks for Python's wording of this.
+                # TorchRL passes some keywords to every env, and recognises Python's wording here.
                 problem = f"rewardwrap got an unexpected keyword argument {key!r}."
                 raise TypeError(f"{problem} {error} {hint}") from None
         if options.get("watch") is not None and options.get("reward") is None:
-            raise ValueError("watch= logs a learned reward. Give it in the same call as reward=.")
+            raise ValueError(
+                "watch= logs a learned reward, but no reward= was given. Give both in the same "
+                "call."
+            )
         return cls(**options)
 
     def __post_init__(self) -> None:
@@ -142,13 +145,13 @@ class Options:
 
     @property
     def picture(self) -> dict[str, Any]:
-        """The arguments of `Frames` that differ from their defaults."""
+        """The arguments for `Frames` that differ from their defaults."""
         names = ("frames_from", "camera", "quality", "context")
         return {n: getattr(self, n) for n in names if getattr(self, n) != getattr(Options, n)}
 
     @property
     def per_env(self) -> list[str]:
-        """Those that are set and that only a wrapper around each env can apply."""
+        """The names of the options that are set and that need a wrapper around each env."""
         return [name for name in _PER_ENV if getattr(self, name) != getattr(Options, name)]
 
     @property

@@ -98,7 +98,7 @@ def make_vector_env(
     options: Mapping[str, Any],
     settings: dict[str, Any],
 ) -> Any:
-    """`make_vec` for the kind of vector env that `library` makes."""
+    """Does the work of `make_vec`, for the kind of vector env that `library` makes."""
     if callable(id):
         make_env = functools.partial(id, **env_kwargs or {})
         return build_vector_env(library, make_env, count, Options.of(options), **settings)
@@ -142,7 +142,11 @@ def create(
     share: str | None = None,
     **options: Any,
 ) -> Env:
-    """The entry point of every id here. `base` is a gymnasium id or dm_control's [domain, task]."""
+    """The entry point of every id that rewardwrap registers.
+
+    Args:
+        base: A gymnasium id, or dm_control's [domain, task].
+    """
     return wrap_env(base_env(base, env_kwargs, render_mode), Options.of(options), share)
 
 
@@ -156,7 +160,7 @@ def create_vec(num_envs: int, **arguments: Any) -> Any:
 def base_env(
     base: str | EnvSpec | list[str], env_kwargs: dict[str, Any] | None, render_mode: str | None
 ) -> Env:
-    """Makes the simulator, rendering to arrays unless it cannot or is told otherwise."""
+    """Makes the unwrapped env, with render_mode="rgb_array" if it has that and none is given."""
     arguments = dict(env_kwargs or {})
     if not isinstance(base, str | EnvSpec):
         check_choice("render_mode", render_mode or "rgb_array", ["rgb_array"])
@@ -165,7 +169,7 @@ def base_env(
         arguments.setdefault("render_mode", render_mode or "rgb_array")
     if "seed" in arguments or (find_spec(base) if isinstance(base, str) else base).id != _METAWORLD:
         return gym.make(base, **arguments)
-    # It draws its 50 goals while loading, and one id has to mean one set of goals.
+    # Meta-World samples its 50 goals while loading. A fixed seed gives every env the same goals.
     env = gym.make(base, seed=0, **arguments)
     env.unwrapped.np_random = np.random.default_rng()
     env.action_space.seed()
@@ -214,7 +218,7 @@ def _from_arguments(
 def _arguments(
     id: str, env_kwargs: dict[str, Any] | None, options: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """The arguments of `create` for `id` with these options. Our own ids bring their defaults."""
+    """Returns the arguments of `create`. An id that rewardwrap registered adds its defaults."""
     Options.of({key: value for key, value in options.items() if key != "render_mode"})
     spec = find_spec(id)
     arguments = {**(spec.kwargs if spec.entry_point == _ENTRY_POINT else {"base": id}), **options}

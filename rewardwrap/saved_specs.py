@@ -7,7 +7,7 @@ from typing import Any
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 _MOVED = {"rewardwrap.wrappers.conditions": "rewardwrap.priors.conditions"}
-"""Where the modules of 0.1.0 went, for the wrappers in them that have no public name."""
+"""The new names of modules that 0.1.0 wrote into specs, for wrappers with no public name."""
 
 
 def load_spec(text: str) -> EnvSpec:

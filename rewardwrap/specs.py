@@ -15,12 +15,12 @@ def read_spec(
     load: Callable[[str], Any],
     base: type | None = None,
 ) -> tuple[Any, dict[str, Any]]:
-    """The class that a spec names, and the arguments for it, whose names are checked.
+    """Returns the class that a spec names and its arguments, after checking their names.
 
     Args:
-        what: The option that the spec was given to, for errors.
-        load: Gives the class for one of `types`.
-        base: With it, the "type" may also be "module:Class" for any subclass of it.
+        what: The name of the option that the spec was given to, for error messages.
+        load: Returns the class for one of `types`.
+        base: If given, the "type" may also be "module:Class" for any subclass of `base`.
     """
     arguments = dict(spec)
     kind = arguments.pop("type", None)
@@ -51,7 +51,7 @@ def parameters_of(cls: type) -> dict[str, inspect.Parameter]:
 
 
 def _names_all_arguments(cls: type) -> bool:
-    """A user's own class may read keywords that it does not name."""
+    """Only built-in classes are checked, as a user's class may read unnamed keywords."""
     return cls.__module__.startswith("rewardwrap.")
 
 

@@ -1,4 +1,4 @@
-"""The whole stack of wrappers, in order."""
+"""Builds the whole stack of wrappers, in order."""
 
 import contextlib
 import functools
@@ -70,7 +70,7 @@ def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
     chosen = Options.of(options)
     if isinstance(env, gym.vector.VectorEnv):
         return _wrap_batch(env, chosen)
-    if hasattr(type(env), "env_method"):  # Asking SB3 itself would import torch.
+    if hasattr(type(env), "env_method"):  # An isinstance check would import SB3 and torch.
         sb3 = importlib.import_module("rewardwrap.integrations.sb3.vec_env")
         return wrap_vector_env(sb3.StableBaselines3(), env, chosen)
     if simulators.is_lab(env):
@@ -107,13 +107,13 @@ def as_gymnasium(env: Any) -> Env:
 
 
 def seeded_like(env: Any, options: Options) -> Options:
-    """The first seed of a `ToDmEnv` also seeds the wrappers that are put around its env."""
+    """Uses the first seed of a `ToDmEnv` as the seed option, unless that option is set."""
     is_seeded = isinstance(env, ToDmEnv) and options.seed is None
     return replace(options, seed=env.first_seed) if is_seeded else options
 
 
 def wrap_env(env: Env, options: Options, share: str | None = None) -> Env:
-    """The whole stack around one gymnasium env."""
+    """Puts the whole stack around one gymnasium env."""
     options, flow = _split_prior(options)
     env = per_env(env, options)
     if options.reward is not None:
@@ -133,7 +133,7 @@ def build_vector_env(
     share: str | None = None,
     **settings: Any,
 ) -> Any:
-    """The whole stack around `count` new envs."""
+    """Makes a vector env of `count` new envs, with the whole stack."""
     count = check_int("The number of envs", count)
     options, flow = _split_prior(options)
     with _engine(options, count, share) as engine:
@@ -144,7 +144,7 @@ def build_vector_env(
 
 
 def wrap_vector_env(library: VectorLibrary, env: Any, options: Options) -> Any:
-    """The whole stack around a vector env that exists already."""
+    """Puts the whole stack around an existing vector env."""
     _refuse_second_reward(env, options)
     options, flow = _split_prior(options)
     library.validate(env, options, flow)
@@ -153,15 +153,15 @@ def wrap_vector_env(library: VectorLibrary, env: Any, options: Options) -> Any:
             library.wrap_local_envs(env, _row_wrapper(options, engine, env.num_envs))
             env = library.add_reward(env, engine)
         else:
-            _refuse_out_of_reach(library, env, options, flow)
+            _refuse_per_env_options(library, env, options, flow)
             env = library.wrap_batch(env, options, engine)
         return library.add_flow_and_seed(env, flow, options.seed)
 
 
 def per_env(env: Env, options: Options) -> Env:
-    """The half of the stack that each env has to itself, from the simulator outwards.
+    """Adds the wrappers that each env has its own copy of, from the simulator outwards.
 
-    Its `action_prior` is a spec that `_split_prior` has made.
+    `options.action_prior` must be a spec from `_split_prior`.
     """
     _refuse_second_reward(env, options)
     _refuse_unseen_context(env.observation_space, options)
@@ -197,7 +197,7 @@ def per_env(env: Env, options: Options) -> Env:
 
 
 def _split_prior(options: Options) -> tuple[Options, Flow | None]:
-    """Takes the flow out of the options, if there is one, and leaves what each env needs."""
+    """Returns the options with only the per-env part of the prior, and the flow if there is one."""
     prior = None if options.action_prior is None else priors.build(options.action_prior)
     if isinstance(prior, Flow):
         return replace(options, action_prior={"type": "flow", **prior.per_env}), prior
@@ -206,7 +206,7 @@ def _split_prior(options: Options) -> tuple[Options, Flow | None]:
 
 @contextlib.contextmanager
 def _engine(options: Options, count: int, share: str | None = None) -> Iterator[Engine | None]:
-    """The engine for the options' reward, which is closed again if the block fails."""
+    """Opens the engine for the options' reward, and closes it again if the block raises."""
     reward, watch = options.reward, options.watch
     engine = None if reward is None else open_engine(reward, count, share, watch, **options.payment)
     try:
@@ -218,7 +218,7 @@ def _engine(options: Options, count: int, share: str | None = None) -> Iterator[
 
 
 def _row_wrapper(options: Options, engine: Engine | None, count: int) -> WrapRow:
-    """What wraps each env of a vector env. It holds no reward, so none is sent to a worker."""
+    """Returns the function that wraps each env. It holds no reward, so workers get no model."""
     needs = None if engine is None else engine.needs
     return functools.partial(_wrap_row, replace(options, reward=None), needs, count)
 
@@ -235,7 +235,7 @@ def _new_row(make_env: Callable[[], Any], wrap_row: WrapRow, row: int) -> Env:
     return wrap_row(as_gymnasium(make_env()), row)
 
 
-def _refuse_out_of_reach(
+def _refuse_per_env_options(
     library: VectorLibrary, env: Any, options: Options, flow: Flow | None
 ) -> None:
     """Of the action priors, only a flow of single actions can be applied to a whole batch."""
@@ -243,8 +243,8 @@ def _refuse_out_of_reach(
     allowed = [name for name in library.batch_options if is_simple_flow or name != "action_prior"]
     if refused := [name for name in options.per_env if name not in allowed]:
         raise ValueError(
-            f"{', '.join(refused)} must be applied to each env, and those of "
-            f"{type(env.unwrapped).__name__} are out of reach. {library.remedy}"
+            f"{', '.join(refused)} must be applied to each env, but the envs inside "
+            f"{type(env.unwrapped).__name__} cannot be wrapped one by one. {library.remedy}"
         )
     if options.context is not None:
         _refuse_unseen_context(env.single_observation_space, options)
@@ -260,7 +260,7 @@ def _refuse_unseen_context(space: Any, options: Options) -> None:
 
 def _refuse_second_reward(env: Any, options: Options, adds_reward: bool = False) -> None:
     unseen = {"action_repeat", "action_prior", "episode_length", "context"} & {*options.per_env}
-    # A vector env that was wrapped in place has capturing rows, and its engine is outside it.
+    # In a vector env that was wrapped in place, each env has a CaptureToInfo but no engine.
     has_reward = engines(env) or any(isinstance(layer, CaptureToInfo) for layer in layers(env))
     if has_reward and (unseen or adds_reward or options.reward is not None):
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Switching, freezing, saving and syncing the rewards of an env, under any other wrappers."""
+"""Switches, freezes, saves and syncs the rewards of an env, under any other wrappers."""
 
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,11 @@ FILE = "reward.safetensors"
 def engines(env: Any) -> list[Engine]:
     """The engine of `env`, or those of its sub-environments if they were wrapped one by one."""
     for layer in layers(env):
-        own = getattr(layer, "__dict__", {})
-        if isinstance(own.get("engine"), Engine):
-            return [own["engine"]]
-        if isinstance(own.get("envs"), list):
-            return [engine for inner in own["envs"] for engine in engines(inner)]
+        attributes = getattr(layer, "__dict__", {})
+        if isinstance(attributes.get("engine"), Engine):
+            return [attributes["engine"]]
+        if isinstance(attributes.get("envs"), list):
+            return [engine for inner in attributes["envs"] for engine in engines(inner)]
     return []
 
 
@@ -128,7 +128,7 @@ def sync(source: Any, target: Any) -> None:
         >>> evaluation = rw.make("Pendulum-v1", reward={"type": "novelty"}, training=False)
         >>> rw.sync(env, evaluation)
     """
-    shared = terms(source)  # A reward that both envs hold is in step already.
+    shared = terms(source)  # A reward that both envs share needs no copy.
     rewards = [reward for reward in terms(target) if reward not in shared]
     _restore(rewards, *_snapshot(source, weights_only=True), origin="The source env")
 
@@ -197,8 +197,9 @@ def _snapshot(env: Any, weights_only: bool) -> tuple[dict[str, State], dict[str,
     for reward in terms(env):
         if reward.name in states:
             raise ValueError(
-                f"These envs each have their own {reward.name!r}, so there is no one state. Pass "
-                "one of them, or let them share: use rw.make_vec, rw.register or one reward object."
+                f"Each of these envs has its own reward {reward.name!r}, so there is no single "
+                "state. Pass one of the envs, or make them share the reward with rw.make_vec, "
+                "rw.register or one reward object."
             )
         schedule = reward.schedule
         schedule.wait()
@@ -214,10 +215,10 @@ def _snapshot(env: Any, weights_only: bool) -> tuple[dict[str, State], dict[str,
 def _restore(
     rewards: list[Reward], states: dict[str, State], headers: dict[str, Any], origin: str
 ) -> None:
-    theirs = {name: header["type"] for name, header in headers.items()}
-    ours = {reward.name: reward.kind for reward in rewards}
-    if not ours.items() <= theirs.items():
-        raise ValueError(f"{origin} has the rewards {theirs}, but this env has {ours}.")
+    saved = {name: header["type"] for name, header in headers.items()}
+    present = {reward.name: reward.kind for reward in rewards}
+    if not present.items() <= saved.items():
+        raise ValueError(f"{origin} has the rewards {saved}, but this env has {present}.")
     for reward in rewards:
         learned_at, given = headers[reward.name].get("quality"), reward.given_quality
         if learned_at and given and learned_at != given:
@@ -229,7 +230,7 @@ def _restore(
     try:
         for reward in rewards:
             reward.schedule.wait()
-            # If a later term refuses its state, the earlier ones go back to theirs.
+            # If a later reward rejects its state, the earlier rewards are rolled back.
             before = _copy(reward.state()) if reward is not rewards[-1] else {}
             reward.load_state(_copy(states[reward.name]))
             changed.append((reward, before))

@@ -201,7 +201,7 @@ def test_a_reward_learns_in_inference_mode_and_is_saved_with_each_checkpoint(tmp
     torch.testing.assert_close(fresh.state(), learned.state())
     second.learn(1)
     (tmp_path / "model_0.pt").rename(tmp_path / "moved.pt")
-    with pytest.warns(UserWarning, match="start afresh"):
+    with pytest.warns(UserWarning, match="start from scratch"):
         second.load(tmp_path / "moved.pt")
 
 

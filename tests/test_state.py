@@ -123,5 +123,5 @@ def test_the_open_envs_of_a_registered_id_share_and_nothing_else_does(demo):
 
 
 def test_envs_with_separate_states_cannot_be_saved_as_one(tmp_path):
-    with pytest.raises(ValueError, match="each have their own"):
+    with pytest.raises(ValueError, match="Each of these envs has its own"):
         rw.save(gym.vector.SyncVectorEnv([tallied, tallied]), tmp_path)

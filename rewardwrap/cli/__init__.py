@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _expanding(command: Callable[..., None]) -> Callable[..., None]:
-    """A shell leaves the tilde of `--out=~/runs` as it is, so every path is expanded here."""
+    """Expands ~ in every path argument, because a shell leaves it as it is in `--out=~/runs`."""
 
     def expanded(value: Any) -> Any:
         if isinstance(value, tuple):

@@ -25,7 +25,7 @@ _Loader.add_implicit_resolver(
 
 
 def parse_spec(text: str) -> Any:
-    """JSON as it is typed, the content of a .json or .yaml file, or else the path of a demo."""
+    """Parses inline JSON or a .json or .yaml file. Any other text is returned as a demo's path."""
     suffix = Path(text).suffix.lower()
     is_yaml = suffix in (".yaml", ".yml")
     is_file = is_yaml or suffix == ".json"
@@ -42,7 +42,7 @@ def parse_spec(text: str) -> Any:
 
 
 def parse_rewards(texts: list[str], learned: Path | None) -> list[Any]:
-    """A reward for each --reward. The first takes over what `rw.save` wrote to `learned`."""
+    """Returns a reward for each --reward. The first loads the state that is saved in `learned`."""
     rewards = [parse_spec(text) for text in texts]
     if not rewards:
         raise ValueError(
@@ -63,7 +63,7 @@ def parse_options(text: str, **flags: Any) -> dict[str, Any]:
 
 
 def check_not_input(out: Path, specs: Any) -> None:
-    """Refuses to write over a file that `specs` name, or to add a video to a folder they name."""
+    """Raises if `out` would overwrite a file in `specs`, or add a picture to a folder in them."""
     is_picture = out.suffix.lower() in (".mp4", ".png")
     for source in _paths_in(specs):
         is_inside = out.resolve().is_relative_to(source.resolve())

@@ -112,7 +112,7 @@ def _describe(device: Any) -> str:
 
 
 def _rendering() -> Finding:
-    """Draws a real frame, in a process of its own, because a bad back end can crash or hang."""
+    """Renders a real frame in a subprocess, because a bad back end can crash or hang."""
     if importlib.util.find_spec("mujoco") is None:
         return Finding("rendering", "note", "MuJoCo is not installed", how_to_install("dm-control"))
     chosen = os.environ.get("MUJOCO_GL")
@@ -168,7 +168,7 @@ def _extras() -> Iterator[Finding]:
 
 
 def _versions(package: str, extra: str) -> Iterator[tuple[str, str | None]]:
-    """What an extra installs, and what its packages' own extras lack. None is not installed."""
+    """Yields an extra's packages with their versions, and what their own extras lack, as None."""
     for requirement in requirements(package, extra):
         name, inner = re.findall(r"([\w.-]+)(?:\[(.*?)\])?", requirement)[0]
         try:
@@ -176,5 +176,5 @@ def _versions(package: str, extra: str) -> Iterator[tuple[str, str | None]]:
         except metadata.PackageNotFoundError:
             yield name, None
             continue
-        for own in inner.split(",") if inner else []:
-            yield from (found for found in _versions(name, own) if found[1] is None)
+        for inner_extra in inner.split(",") if inner else []:
+            yield from (found for found in _versions(name, inner_extra) if found[1] is None)

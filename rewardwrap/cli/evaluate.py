@@ -29,28 +29,30 @@ def evaluate(
     frame_step: int = 1,
     seed: int = 42,
 ) -> None:
-    """Measures rewards on labelled episodes, tries to cheat them, and gives each a verdict.
+    """Measures how well rewards rank labelled episodes, tests for exploits, and gives a verdict.
 
     Args:
-        data: A folder that holds successful/, suboptimal/ and failure/, a folder of recordings,
-            a dataset, or a CSV or JSON-lines manifest. JSON such as {"path": ..., "camera": ...}
-            chooses from a dataset.
-        env: A gymnasium id. Failures are made in it: random ones, and a recorded success's actions
-            replayed from other starts and cut short. With it, DATA may be left out.
-        action_repeat: Simulator steps per agent step in the env, as the data was recorded with.
+        data: A folder that holds successful/, suboptimal/ and failure/, a folder of recordings, a
+            dataset, or a CSV or JSON-lines manifest. JSON such as {"path": ..., "camera": ...}
+            selects from a dataset.
+        env: A gymnasium id. The env is used to generate failures: random episodes, a recorded
+            success's actions replayed from other starts, and a success that is cut short. With
+            --env, DATA may be left out.
+        action_repeat: The env's action repeat. Use the one that the data was recorded with.
         options: Any other options of rw.make for the env, as JSON.
-        reward: A demo video or a folder of them, a spec as JSON, or a .json file. In a spec's
-            text, {task} stands for each episode's task.
-        out: The folder for metrics.json and report.html, which replace any that are there.
-        load: What the first reward has learned: a folder from rw.save, such as train's OUT/reward.
+        reward: A demo video or a folder of them, a spec as JSON, or a .json or .yaml file. In a
+            spec's text, {task} is replaced by each episode's task.
+        out: The folder for metrics.json and report.html. Earlier ones are replaced.
+        load: The saved state of the first reward: a folder from rw.save, such as train's
+            OUT/reward.
         stride: Frames per step, as action_repeat would give.
         labels: The quality labels, from worst to best.
         by: The field that ranks episodes. By default, partial_success if every row has it.
         per_label: The most episodes of each quality label in a task. By default, all.
-        per_task: The most graded episodes in a task. By default, all.
-        max_tasks: The most tasks. By default, all.
-        frame_step: "mean" and "sum" take the value of one frame in this many, and of the last.
-        seed: For sampling episodes, and for the intervals.
+        per_task: The most episodes with a partial_success in a task. By default, all.
+        max_tasks: The most tasks to evaluate. By default, all.
+        frame_step: The "mean" and "sum" aggregates use one frame in this many, and the last frame.
+        seed: The seed for sampling episodes and for the bootstrap intervals.
     """
     settings = parse_options(options, action_repeat=action_repeat)
     if settings and env is None:

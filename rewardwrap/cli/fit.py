@@ -21,20 +21,20 @@ def fit(
     precision: str | None = None,
     options: str = "{}",
 ) -> None:
-    """Fits a model to episodes. If it is stopped, the same command goes on where it was.
+    """Fits a model to episodes. If the fit is interrupted, the same command resumes it.
 
     Args:
         kind: viper, diffusion, contrastive, genrl, tokenizer or prior.
         data: A video or recording, a folder of them, or a dataset, with any selection as JSON.
-        out: The folder for the model. One that holds a finished model is refused.
-        steps: Updates to make. By default, as many as the kind needs.
-        seed: For the weights, the batches and the validation split. By default 0.
+        out: The folder for the model. A folder that holds a finished model is refused.
+        steps: The number of gradient updates. By default, the preset's.
+        seed: The seed for the weights, the batches and the validation split. By default 0.
         preset: "small", the default, or "published".
         tokenizer: For viper and diffusion, a model whose tokenizer is used instead of a new one.
-        negatives: For contrastive, videos of a policy that is no expert, such as a random one.
-        device: "auto", "cpu" or such as "cuda:1".
+        negatives: For contrastive, videos of a non-expert policy, such as a random one.
+        device: "auto", "cpu" or a GPU such as "cuda:1".
         precision: "auto", "fp32" or "bf16".
-        options: Any other settings of this kind, as JSON.
+        options: Any other settings for this kind of model, as JSON.
     """
     flags = {"steps": steps, "seed": seed, "preset": preset, "device": device}
     given = parse_options(

@@ -19,14 +19,14 @@ def imagine(
     task: str | None = None,
     options: str = "{}",
 ) -> None:
-    """Decodes the target that a genrl reward would pay for matching, as a video.
+    """Writes a video of the target sequence that a genrl reward infers from its prompt.
 
     Args:
         model: A folder from `rewardwrap fit genrl`.
-        out: The .mp4 file to write. One that exists is refused.
+        out: The .mp4 file to write. An existing file is refused.
         text: The prompt, as a sentence.
-        video: Or else as a video.
-        task: Or else the sentence for a dm_control task, such as walker-walk.
+        video: The prompt, as a video.
+        task: A dm_control task, such as walker-walk, whose built-in sentence is the prompt.
         options: Any other arguments of the reward, as JSON.
     """
     if out.suffix.lower() != ".mp4" or out.exists():

@@ -36,18 +36,18 @@ def record(
 
     Args:
         env: A gymnasium id.
-        out: The folder. Episodes that are there already are kept, and the numbering goes on.
+        out: The folder. Episodes that are already in it are kept, and the numbering continues.
         policy: "random", an agent that Stable-Baselines3 saved (.zip), or a function from
             observation to action, as "file.py:name" or "module:name".
-        episodes: How many to record.
+        episodes: The number of episodes to record.
         seed: Episode N is reset with seed + N.
-        size: The side of the frames. By default, the env's own size.
+        size: The side of the frames, in pixels. By default, the env's own size.
         action_repeat: Simulator steps per agent step.
         options: Any other options of rw.make, as JSON. For an agent from `rewardwrap train`, they
             default to those that it was trained with.
-        vecnormalize: The agent's saved VecNormalize, if it is not beside the agent.
+        vecnormalize: The agent's saved VecNormalize file, if it is not beside the agent.
         only_successes: Keep only episodes in which the env's info reports "success" or
-            "is_success". It gives up after 20 tries for each episode that was asked for.
+            "is_success". The command gives up after 20 tries for each episode that was asked for.
     """
     shape = None if size is None else frame_size("size", size)
     episodes = check_int("episodes", episodes)
@@ -86,7 +86,7 @@ def record(
 
 
 def _free_numbers(out: Path) -> Generator[int, None, None]:
-    """Numbers after those in the folder. No other command gets one until the next is asked for."""
+    """Yields unused episode numbers. Each is locked until the next one is requested."""
     taken = [path.stem.removeprefix("episode_") for path in out.glob("episode_*")]
     for number in itertools.count(1 + max((int(n) for n in taken if n.isdecimal()), default=-1)):
         path = out / f"episode_{number:03}.npz"

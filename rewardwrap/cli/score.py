@@ -37,10 +37,10 @@ def score(
         video: A video file, a folder of images, a recording, or a dataset's episode as JSON.
         reward: A demo video or a folder of them, a spec as JSON, or a .json or .yaml file.
         out: Also write a .csv, a plot (.png, .svg or .pdf), or the video with its curves (.mp4).
-        load: What the first reward has learned: a folder from rw.save, such as train's OUT/reward.
+        load: The first reward's saved state: a folder from rw.save, such as train's OUT/reward.
         stride: Frames per step, as action_repeat would give.
-        terminated: Whether the task ended there. By default False, or what a recording says.
-        options: What reset(options=) would be given, as JSON. It picks among a dict of goals.
+        terminated: Whether the episode terminated. By default False, or what a recording says.
+        options: The options of reset, as JSON. They give the goal if the reward has a goal_key.
         fps: Steps per second in the .mp4.
     """
     source, fps = parse_spec(video), check_positive("fps", fps)
@@ -58,7 +58,8 @@ def score(
         if key not in reset:
             example = json.dumps({key: "NAME"})
             raise ValueError(
-                f"The reward has a dict of goals. Pick one with --options '{example}'."
+                "The reward takes its goal from the reset's options. Pick one with --options "
+                f"'{example}'."
             )
     curves = {
         name: offline.score(
@@ -79,7 +80,7 @@ def score(
 
 
 def _as_csv(curves: Curves) -> str:
-    """Headed as in `info`, which also keeps a spreadsheet from taking a name for a formula."""
+    """Columns are named reward/NAME, as in `info`, so a spreadsheet never sees a formula."""
     rows = enumerate(zip(*(values.tolist() for values in curves.values()), strict=True), 1)
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(["step", *(f"reward/{name}" for name in curves)])

@@ -17,21 +17,22 @@ def serve(
     max_request_mb: float = 64,
     cluster: str | None = None,
 ) -> None:
-    """Runs an encoder on Ray Serve. A reward takes the printed address as its encoder.
+    """Runs an encoder on Ray Serve. Give the printed address to a reward as its encoder.
 
     Args:
-        encoder: A short name, a hub id or a folder, or one with options as JSON or in a file.
-        replicas: Copies of the model. One that dies is replaced.
-        gpus: For each replica, from 0 to 1. By default one, or a share if there are too few.
+        encoder: A short name, a hub id or a folder. To give it options, use JSON or a file.
+        replicas: The number of copies of the model. A replica that dies is replaced.
+        gpus: The fraction of a GPU for each replica, from 0 to 1. By default 1, or an equal share
+            if there are fewer GPUs than replicas.
         precision: "fp32", "bf16" or "fp16". "auto" is bf16 where the hardware has it.
-        batch_size: The most clips in one pass, from all clients together.
+        batch_size: The most clips in one forward pass, from all clients together.
         host: The address to listen on. Anyone who can reach it can use the encoder.
-        port: 0 picks a free one.
-        max_request_mb: A larger request is refused. Clients split their batches to fit.
-        cluster: The address of a Ray cluster to put the replicas on. By default, a Ray is started
-            that only this machine can reach.
+        port: The port to listen on. 0 picks a free one.
+        max_request_mb: The largest request that is accepted. Clients split their batches to fit.
+        cluster: The address of a Ray cluster to run the replicas on. By default, a local Ray is
+            started that only this machine can reach.
     """
-    from rewardwrap.integrations.serve.served import Served  # These bring in torch.
+    from rewardwrap.integrations.serve.served import Served  # These modules import torch.
     from rewardwrap.integrations.serve.server import run_server
 
     if not 0 <= port < 2**16:

@@ -44,18 +44,18 @@ def train(
 ) -> None:
     """Trains a Stable-Baselines3 agent on a learned reward, then measures its true return.
 
-    If it is stopped early, it saves the agent and the reward as they are.
+    If the command is interrupted, it still saves the agent and the reward.
 
     Args:
         env: A gymnasium id.
         reward: A demo video or a folder of them, a spec as JSON, or a .json or .yaml file.
         out: The folder for the results. If it holds a run, OUT-2, OUT-3, ... is used.
-        steps: Agent steps to train for.
-        seed: For the agent and the env.
+        steps: The number of agent steps to train for.
+        seed: The seed of the agent and the env.
         algorithm: "auto" is SAC where actions are continuous, and otherwise PPO.
-        episodes: How many episodes the final policy is measured on.
+        episodes: The number of episodes on which the final policy is evaluated.
         action_repeat: Simulator steps per agent step.
-        env_weight: How much of the env's own reward is added. By default, none.
+        env_weight: The weight of the env's own reward, which is added. By default 0.
         options: Any other options of rw.make, as JSON.
     """
     figures = require("matplotlib.figure", "train")
@@ -95,7 +95,7 @@ def train(
 
 @contextmanager
 def _fresh_folder(out: Path) -> Iterator[Path]:
-    """Claims the first of OUT, OUT-2, ... that holds no earlier run and has no running one."""
+    """Locks the first of OUT, OUT-2, ... that holds neither a finished nor a running run."""
     for number in itertools.count(1):
         folder = out.absolute().with_name(f"{out.absolute().name}-{number}") if number > 1 else out
         if _holds_a_run(folder):  # Such a folder need not be writable.
@@ -111,7 +111,7 @@ def _holds_a_run(folder: Path) -> bool:
 
 
 def _learn(agent: Any, steps: int, curve: Curve) -> None:
-    """A scheduler's SIGTERM stops it as Ctrl-C does."""
+    """Trains the agent. A job scheduler's SIGTERM interrupts training as Ctrl-C does."""
 
     def on_step(step: int, done: bool, info: Info) -> None:
         bar.update(min(step, steps) - bar.n)

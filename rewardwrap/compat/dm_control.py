@@ -7,13 +7,13 @@ from typing import Any
 
 
 def step_limit(env: Any) -> int | None:
-    """The length of an episode of a suite task. Its wrappers may count steps in another way."""
+    """Returns a suite task's episode length, or None for a wrapper, which may count otherwise."""
     is_suite = type(env).__module__ == "dm_control.rl.control"
     return math.ceil(env._step_limit) if is_suite and env._step_limit < math.inf else None
 
 
 def lift_time_limit(layers: Iterable[Any]) -> None:
-    """Stops suite and composer tasks from ending on their own clock."""
+    """Removes the time limits of suite and composer tasks."""
     for layer in layers:
         if type(layer).__module__.startswith("dm_control."):
             limits = {"_step_limit", "_time_limit"} & vars(layer).keys()
@@ -37,7 +37,7 @@ def use_backend(backend: str) -> None:
 
 
 def make_current(contexts: Any) -> None:
-    """dm_control does not notice when another library has taken over the thread's GL context."""
+    """Makes the GL context current, even if dm_control wrongly believes that it still is."""
     with contexts.gl.make_current() as thread:
         thread.call(contexts.gl._platform_make_current)
 

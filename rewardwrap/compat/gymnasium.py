@@ -34,14 +34,14 @@ def elapsed_steps(wrapper: TimeLimit[Any, Any]) -> int:
 
 
 def replace_envs(vector: gym.vector.SyncVectorEnv, envs: Sequence[gym.Env[Any, Any]]) -> None:
-    """Puts `envs` in a live vector env, whose spaces and buffers follow theirs."""
+    """Puts `envs` in an existing vector env, and rebuilds its spaces and buffers for them."""
     makers = [iter(envs).__next__] * len(envs)
     settings = vector.copy, vector.observation_mode, vector.autoreset_mode
     gym.vector.SyncVectorEnv.__init__(vector, makers, *settings)
 
 
 class AsyncEnvs(gym.vector.AsyncVectorEnv):
-    """Can send its workers a space whose class they cannot import.
+    """An `AsyncVectorEnv` that can send its workers a space whose class they cannot import.
 
     Gymnasium sends the envs with cloudpickle, but their spaces with plain pickle.
     """
@@ -64,7 +64,7 @@ class _ByValue:
 
 
 def calling_wrappers() -> Iterator[gym.Wrapper[Any, Any, Any, Any]]:
-    """The wrappers whose calls have led here. A wrapper has no other link to those outside it."""
+    """Yields the wrappers on the call stack. A wrapper has no other link to those outside it."""
     frame: Any = sys._getframe(1)
     while frame is not None:
         if isinstance(caller := frame.f_locals.get("self"), gym.Wrapper):
@@ -82,19 +82,19 @@ class OuterLimit:
 
     @classmethod
     def among(cls, callers: Sequence[Any]) -> Self | None:
-        """The tightest limit among some `calling_wrappers`."""
+        """Returns the shortest `TimeLimit` among the results of `calling_wrappers`, if any."""
         limits = [caller for caller in callers if isinstance(caller, TimeLimit)]
         return cls(min(limits, key=limit_of)) if limits else None
 
     def cuts_after(self, steps: int) -> bool:
-        """Whether the step that follows `steps` is the last. The two must be counting alike."""
+        """Whether the limit truncates the next step. It is False if its count is not `steps`."""
         return steps == elapsed_steps(self._wrapper) == limit_of(self._wrapper) - 1
 
 
 def log_ending(env: gym.Env[Any, Any], info: dict[str, Any]) -> dict[str, Any]:
-    """Makes the episode loggers inside `env` log an ending that was decided after their step.
+    """Makes the episode loggers inside `env` log an episode end that came after their step.
 
-    Each takes back its count of that step, and is then given it again as an ending.
+    Each logger forgets its last step, and is then given that step again, marked as truncated.
     """
     while isinstance(env, gym.Wrapper):
         if isinstance(env, RecordEpisodeStatistics):
@@ -123,22 +123,23 @@ def _ended(logger: Any, reward: float, info: dict[str, Any]) -> dict[str, Any]:
 
 
 def offscreen_viewer(renderer: Any) -> Any:
-    """The viewer that a `MujocoRenderer` draws arrays with. It is made if there is none yet."""
+    """Returns the offscreen viewer of a `MujocoRenderer`, and creates it if necessary."""
     return renderer._get_viewer("rgb_array")
 
 
 def remove_offscreen_viewer(renderer: Any) -> Any:
-    """Returns that viewer, or None if there was none. The next render makes a new one."""
+    """Removes and returns the offscreen viewer, or None. The next render creates a new one."""
     return renderer._viewers.pop("rgb_array", None)
 
 
 @contextlib.contextmanager
 def hooked(viewer: Any, before: Callable[[], None], after: Callable[[Any], Any]) -> Iterator[None]:
-    """Makes a viewer call `before` once its scene is laid out, and return `after(frame)`."""
+    """Makes a viewer call `before` once its scene is built, and return `after(frame)`."""
     draw, add = viewer.render, viewer._add_marker_to_scene
 
     def render(*args: Any, **kwargs: Any) -> Any:
-        viewer.add_marker()  # Markers are all that it adds between layout and drawing.
+        # Adding markers is the viewer's only call between building the scene and drawing it.
+        viewer.add_marker()
         return after(draw(*args, **kwargs))
 
     viewer.render = render

@@ -10,6 +10,6 @@ def is_recording_infos(wrappers: Sequence[Any]) -> bool:
 
 
 def as_paths(info: dict[str, Any]) -> dict[str, Any]:
-    """HDF5 cannot hold "reward/NAME" beside "reward/NAME/score", so it gets "/paid" added."""
+    """Renames "reward/NAME" to "reward/NAME/paid", as an HDF5 path cannot also be a group."""
     groups = {key.rpartition("/")[0] for key in info}
     return {f"{key}/paid" if key in groups else key: value for key, value in info.items()}

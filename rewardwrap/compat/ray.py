@@ -1,25 +1,26 @@
-"""Ray's private names, which keep a server on its own address."""
+"""Ray's private names, which are needed to keep a server on the address that it was given."""
 
 from typing import Any
 from unittest import mock
 
 
 def start_on_loopback(ray: Any) -> None:
-    # Even with no dashboard and no usage statistics, Ray's API server asks the clouds' metadata
-    # addresses where it is. No option turns that off, and Serve does without the server.
+    # Even with no dashboard and no usage statistics, Ray's API server contacts cloud metadata
+    # addresses. No option turns that off, and Serve works without the API server.
     with mock.patch("ray._private.node.Node.start_api_server"):
         ray.init(
             "local",
             _node_ip_address="127.0.0.1",
             include_dashboard=False,
-            resources={"TPU": 0},  # Ray would look a TPU up at such an address too.
-            _system_config={"worker_niceness": 0},  # At Ray's 15, trainers starve the replicas.
+            resources={"TPU": 0},  # Otherwise Ray asks a metadata address about TPUs.
+            # At Ray's default niceness of 15, trainers starve the replicas of CPU time.
+            _system_config={"worker_niceness": 0},
             logging_level="warning",
         )
 
 
-def keep_to_the_node_address() -> None:
-    """Serve opens a gRPC port in each replica on every interface, and has no option for it."""
+def bind_to_node_address() -> None:
+    """Binds a replica's gRPC port to the node's address. Serve would use every interface."""
     import ray
     from ray._common.network_utils import build_address
     from ray.serve._private import replica

@@ -25,7 +25,7 @@ def pending_resets(venv: Any) -> tuple[list[int | None], list[dict[str, Any]]]:
 
 
 def replace_envs(venv: Any, envs: Sequence[Any]) -> None:
-    """Puts `envs` in a live `DummyVecEnv`, whose spaces and buffers follow theirs."""
+    """Puts `envs` in an existing `DummyVecEnv`, and rebuilds its spaces and buffers for them."""
     pending = pending_resets(venv)
     dummy = sys.modules["stable_baselines3.common.vec_env"].DummyVecEnv
     dummy.__init__(venv, [iter(envs).__next__] * len(envs))
@@ -46,9 +46,10 @@ def update_return_statistics(normaliser: Any, rewards: np.ndarray) -> None:
 
 
 def refuse_lumped_replay() -> None:
-    """Raises if the env is being stepped by an off-policy algorithm, which is found by the call."""
+    """Raises if the call stack shows that an off-policy algorithm is stepping the env."""
     frame: Any = sys._getframe(1)
-    while frame is not None and frame.f_code.co_name != "on_step":  # A callback may evaluate.
+    # A callback may step an evaluation env, so the search stops at a callback.
+    while frame is not None and frame.f_code.co_name != "on_step":
         if frame.f_code.co_name == "collect_rollouts" and "replay_buffer" in frame.f_locals:
             raise ValueError(
                 "This env pays for several steps at once, so the replay buffer would hold zeros "
@@ -59,10 +60,10 @@ def refuse_lumped_replay() -> None:
 
 
 def hidden_wrapper(vec_env: type, wrapper: type) -> type:
-    """A base class that acts as `VecEnvWrapper` does, but is not a subclass of it.
+    """Returns a base class that acts as `VecEnvWrapper` does, but is not a subclass of it.
 
-    `EvalCallback` needs as many wrappers around its env as the training env has. One that is not
-    counted can be added to the training env alone.
+    `EvalCallback` needs as many `VecEnvWrapper`s around its env as the training env has. A wrapper
+    with this base is not counted, so it can be added to the training env alone.
     """
 
     def initialise(self: Any, venv: Any) -> None:
@@ -70,5 +71,5 @@ def hidden_wrapper(vec_env: type, wrapper: type) -> type:
         vec_env.__init__(self, venv.num_envs, venv.observation_space, venv.action_space)  # type: ignore[misc]
 
     methods = {name: value for name, value in vars(wrapper).items() if inspect.isfunction(value)}
-    own = {"__init__": initialise, "unwrapped": property(lambda self: self.venv.unwrapped)}
-    return type("HiddenWrapper", (vec_env,), methods | own)
+    overrides = {"__init__": initialise, "unwrapped": property(lambda self: self.venv.unwrapped)}
+    return type("HiddenWrapper", (vec_env,), methods | overrides)

@@ -1,6 +1,6 @@
 """Writes TensorBoard's event files with its internal record writer.
 
-Its public writer keeps a thread and flushes every two minutes, which a killed run would lose.
+The public writer keeps a thread and flushes every two minutes, so a killed run would lose data.
 """
 
 import time

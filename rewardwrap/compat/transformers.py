@@ -24,6 +24,6 @@ def without_video(processor_class: Any) -> Any:
 def load_processor(source: str, config: Any) -> Any:
     """A vision-language model's processor, for text and images only."""
     transformers = require("transformers", "models")
-    if (own := transformers.PROCESSOR_MAPPING.get(type(config), None)) is None:
+    if (processor_class := transformers.PROCESSOR_MAPPING.get(type(config), None)) is None:
         return transformers.AutoProcessor.from_pretrained(source, trust_remote_code=False)
-    return without_video(own).from_pretrained(source, trust_remote_code=False)
+    return without_video(processor_class).from_pretrained(source, trust_remote_code=False)

@@ -19,7 +19,7 @@ from rewardwrap.media.videos import Videos, iter_frames
 from rewardwrap.simulators.scenes import Stage
 
 _FLOOR_OPACITY = {b"two-link planar reacher": 0.0, b"planar walker": 1.0, b"cheetah": 1.0}
-"""By the model's name, as in the Distracting Control Suite. Other floors have 0.3."""
+"""The floor's opacity by model name, as in the Distracting Control Suite. Other floors have 0.3."""
 
 
 class Background(Change):
@@ -87,7 +87,7 @@ class Background(Change):
 
 
 class _Pattern:
-    """A clip of rippling bands of colour, which follows from its number."""
+    """A generated clip of moving colour bands. `number` is its seed."""
 
     def __init__(self, number: int) -> None:
         random = np.random.default_rng(number)

@@ -1,4 +1,4 @@
-"""What a visual change is, and the bounded random walk that most are made of."""
+"""The base class of visual changes, and the bounded random walk that most of them use."""
 
 from typing import Any
 

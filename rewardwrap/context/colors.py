@@ -14,7 +14,7 @@ _CORNERS = np.array(list(itertools.product((0.0, 1.0), repeat=3)))[:, ::-1]  # R
 
 
 def tints(random: np.random.Generator, colors: np.ndarray, strength: float) -> Walk:
-    """What to add to RGB `colors`: up to `strength` for each channel, staying within [0, 1]."""
+    """Returns a walk of offsets for RGB `colors`: up to `strength`, and staying within [0, 1]."""
     low, high = np.maximum(-strength, -colors), np.minimum(strength, 1 - colors)
     return Walk(random, low, high, 0.03 * strength)
 
@@ -39,15 +39,15 @@ class Colors(Change):
         return np.array(Image.fromarray(frame).filter(table))
 
     def _index(self, model: Any) -> np.ndarray:
-        """Lists the model's colours, and notes which row each object takes its own from."""
+        """Returns the model's colours, and records the row of each object's colour."""
         import mujoco
 
         colors, self._rows = model.mat_rgba, {}
         for kind in ("geom", "site", "tendon", "skin", "flex"):
             materials = getattr(model, f"{kind}_matid")
-            own = len(colors) + np.arange(len(materials))
+            object_rows = len(colors) + np.arange(len(materials))
             code = int(getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}"))
-            self._rows[code] = np.where(materials < 0, own, materials)
+            self._rows[code] = np.where(materials < 0, object_rows, materials)
             colors = np.vstack([colors, getattr(model, f"{kind}_rgba")])
         return colors[:, :3].astype(float)
 

@@ -1,4 +1,4 @@
-"""All the changes of one env, through its episodes."""
+"""Applies all the visual changes of one env, through its episodes."""
 
 import numpy as np
 
@@ -8,10 +8,10 @@ from rewardwrap.simulators.scenes import Stage
 
 
 class Look:
-    """Sorts changes into edits of the scene and of the image, and keeps them in step.
+    """Divides changes into scene edits and image edits, and resets and steps them together.
 
     Args:
-        renderer: What draws the env's frames, if MuJoCo does.
+        renderer: The env's MuJoCo renderer, or None if MuJoCo does not render its frames.
     """
 
     def __init__(self, context: ContextLike, renderer: Renderer | None) -> None:
@@ -22,18 +22,19 @@ class Look:
         for change in self._others:
             if not _has(change, "retouch"):
                 raise ValueError(
-                    f"The context {type(change).__name__} cannot retouch an image, and these "
-                    'frames are not rendered by MuJoCo. "colors" and "camera" work on any frame. '
-                    "On a MuJoCo env, use camera= in place of frames_from=."
+                    f"The context {type(change).__name__} edits a MuJoCo scene and cannot retouch "
+                    'an image, but these frames are not rendered by MuJoCo. "colors" and "camera" '
+                    "work on any frame. On a MuJoCo env, use camera= in place of frames_from=."
                 )
         for change in self.staged:
             change.check(renderer and renderer.model)
 
     def reset(self, random: np.random.Generator) -> None:
-        """Each change gets a new generator, so a look does not depend on past episodes' lengths."""
-        for change, own in zip(self.changes, random.spawn(len(self.changes)), strict=True):
+        """Each change gets a new generator, so it does not depend on past episodes' lengths."""
+        for change, generator in zip(self.changes, random.spawn(len(self.changes)), strict=True):
             change.reset(
-                own, self._renderer.model if self._renderer and change in self.staged else None
+                generator,
+                self._renderer.model if self._renderer and change in self.staged else None,
             )
 
     def step(self) -> None:

@@ -1,4 +1,4 @@
-"""Changes of where the camera is."""
+"""Changes of the camera's pose."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ _UP = np.array([0.0, 0.0, 1.0])
 
 
 def rotation(vector: np.ndarray) -> np.ndarray:
-    """The matrix that turns about `vector`, by its length in radians."""
+    """Returns the rotation matrix for an axis-angle vector, in radians."""
     from scipy.spatial.transform import Rotation
 
     return Rotation.from_rotvec(vector).as_matrix()
@@ -38,7 +38,8 @@ class Camera(Change):
         position, forward = (eyes[0].pos + eyes[1].pos) / 2, eyes[0].forward.astype(float)
         pivot = position + forward * max(0, (stage.subject - position) @ forward)
         elevation = -np.arcsin(np.clip(forward[2], -1, 1))
-        if elevation > -1e-6:  # It bounces off the horizon, and so stays above the floor.
+        # The elevation is reflected at the horizon, so the camera stays above the floor.
+        if elevation > -1e-6:
             rise = abs(elevation + rise) - elevation
         left = np.cross(eyes[0].up, forward)
         turn = rotation(azimuth * _UP) @ rotation(rise * left) @ rotation(roll * forward)

@@ -1,9 +1,9 @@
-"""Compares frames of a demo with one frame of an env. These are functions of arrays alone.
+"""Compares the frames of a demo with one frame of an env, as plain functions of arrays.
 
-Objects are placed at random and robots move, so only the background counts: the pixels that never
-change in the demo. Tones are matched first, so that exposure and shading do not count either.
-Evidence is counted in cells of a grid. A wrong orientation shows all over the picture, while an
-object that happens to lie elsewhere shows in a few cells.
+Objects are placed at random and robots move, so only the background is compared: the pixels that
+never change in the demo. Histograms are matched first, to remove exposure and shading. The cells of
+a grid then vote. A wrong orientation changes most cells, while an object in another place changes
+only a few.
 """
 
 from typing import NamedTuple
@@ -15,14 +15,16 @@ from rewardwrap.demos.transforms import TRANSFORMS, transform
 from rewardwrap.media.images import resize
 
 _SIDE, _CELL = 48, 4  # Pixels.
-_STILL = 12  # Grey levels by which a pixel of the background may change, as compression does.
-_VISIBLE = (0.5, 3)  # Grey levels, from a background of faint lines to a full picture.
-_VOTES = 0.14  # The part of all cells that must favour a change.
-_MAJORITY = 5  # They must be this many times the cells that are against it.
+_STILL = 12  # A background pixel may vary by this many grey levels, as under compression.
+# The range of the smallest error that counts, in grey levels. Faint backgrounds get the low end.
+_VISIBLE = (0.5, 3)
+_VOTES = 0.14  # The fraction of all cells that must vote for a correction.
+_MAJORITY = 5  # The votes for a correction must be this many times the votes against it.
 _PLAIN = 8  # The standard deviation in grey levels below which a background is nearly blank.
-_EDGE = 2  # Grey levels, as a root mean square over a cell after a high-pass filter.
-_FOUND = 0.4  # The same scene has at least this part of the edges.
-_DIFFERENT, _MUCH = 20, 0.3  # Another scene differs by these grey levels in this part of the cells.
+_EDGE = 2  # A cell has an edge if its high-pass RMS is above this many grey levels.
+_FOUND = 0.4  # A frame of the same scene has at least this fraction of the demo's edges.
+# Another scene differs by this many grey levels, in this fraction of the cells.
+_DIFFERENT, _MUCH = 20, 0.3
 _COLOURFUL = 20  # The least chroma, in levels, of a pixel whose hue counts.
 _TINT = 0.25  # The saturation up to which a colour may come from the lighting alone.
 _ORIENTATIONS = [(), *((name,) for name in TRANSFORMS if name != "bgr")]
@@ -30,15 +32,16 @@ _INVERSES = {"rotate_left": "rotate_right", "rotate_right": "rotate_left"}
 
 
 class Comparison(NamedTuple):
-    """What a demo's frames have in common with an env's.
+    """The result of comparing a demo's frames with an env's frame.
 
     Attributes:
-        corrections: The ways to make the demo match, each as names of transforms. It is [()] if
-            nothing is certainly wrong, and has several if the scene's symmetry leaves a choice.
-        closest: The correction that fits best, however slightly.
-        other_layout: Whether the background clearly differs, even after a correction.
-        is_doubtful: Whether it differs at least as much as other lighting can make it differ.
-        other_colours: Whether the two have almost no hue or no brightness in common.
+        corrections: The corrections that make the demo match, each as names of transforms. It is
+            [()] if nothing is certainly wrong, and has several entries if the scene is symmetric.
+        closest: The correction that fits best, even if only slightly.
+        other_layout: Whether the backgrounds clearly differ, even after a correction.
+        is_doubtful: Whether the backgrounds differ at least as much as a change of lighting can
+            cause.
+        other_colours: Whether the demo and the frame have almost no hue or no brightness in common.
         error: The mean difference of the backgrounds after a correction, in grey levels.
     """
 
@@ -55,7 +58,7 @@ class Comparison(NamedTuple):
 
 
 def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Comparison:
-    """Takes uint8 frames (T, H, W, 3) from all along a demo, and a frame (H, W, 3) of the env.
+    """Compares uint8 frames (T, H, W, 3), spread over a demo, with an env's frame (H, W, 3).
 
     Args:
         is_fixed: False for a camera that is placed by the robot's pose. The background may then be
@@ -63,9 +66,9 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     """
     demo, frame = np.array([_small(each) for each in demo]), _small(frame)
     background, grey = _background(demo), _grey(frame)
-    fits = {names: _fit(background, _undone(names, grey)) for names in _ORIENTATIONS}
+    fits = {names: _fit(background, _inverse_transform(names, grey)) for names in _ORIENTATIONS}
     best = closest = min(fits, key=lambda names: fits[names].mean)
-    # In one picture nothing is known to be background, so a change needs more evidence.
+    # A single image does not show what is background, so a correction needs more votes.
     votes = _VOTES * (2 if len(demo) == 1 else 1)
     if not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
         best = ()
@@ -83,7 +86,7 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     # Some games draw their first frame in other colours, so the demo's own first one counts too.
     as_is = max(_shared_hue(demo, frame), _shared_hue(demo[0], frame))
     swapped = _shared_hue(demo[..., ::-1], frame)
-    # A blue sky over an orange robot can swap hues too, so red must also lie where blue should.
+    # A blue sky over an orange robot also has swapped hues, so red must lie where blue should.
     warmth = [_warmth(transform(best, demo.mean(0))), _warmth(frame)]
     is_opposed = np.vdot(*warmth) < 0
     is_bgr = swapped > max(0.7, as_is + 0.3) and is_opposed and not fits[best].is_doubtful
@@ -105,7 +108,7 @@ class _Fit(NamedTuple):
 
     Attributes:
         errors: The mean difference in each cell, in grey levels.
-        visible: The least difference between two errors that counts.
+        visible: The smallest difference between two errors that counts.
         is_doubtful: Whether much of the background, or most of its edges, are not in the frame.
         is_other_scene: Whether tones and edges both differ. Lighting changes only the edges, and a
             camera that is placed a little differently only the tones.
@@ -121,23 +124,23 @@ class _Fit(NamedTuple):
         return float(self.errors.mean())
 
     def beats(self, other: "_Fit", votes: float) -> bool:
-        """Whether this part of all cells fits over twice as well, and few cells fit worse."""
+        """Whether a fraction `votes` of the cells fit over twice as well, and few fit worse."""
         in_favour = (other.errors > 2 * self.errors + self.visible).mean()
         against = (self.errors > 2 * other.errors + self.visible).mean()
         return bool(in_favour >= max(votes, _MAJORITY * against))
 
 
-def _undone(names: tuple[str, ...], picture: np.ndarray) -> np.ndarray:
+def _inverse_transform(names: tuple[str, ...], picture: np.ndarray) -> np.ndarray:
     return transform([_INVERSES.get(name, name) for name in names], picture)
 
 
 def _wins_by_hiding(
     background: np.ndarray, grey: np.ndarray, names: tuple[str, ...], votes: float
 ) -> bool:
-    """Whether an orientation only turns the env's object to where the demo shows no background."""
+    """Whether an orientation wins only by moving the env's object into the demo's masked area."""
     is_seen = np.isfinite(transform(names, background))
     as_is = _fit(np.where(is_seen, background, np.nan), grey)
-    return not _fit(background, _undone(names, grey)).beats(as_is, votes)
+    return not _fit(background, _inverse_transform(names, grey)).beats(as_is, votes)
 
 
 def _small(frame: np.ndarray) -> np.ndarray:
@@ -150,7 +153,7 @@ def _grey(frames: np.ndarray) -> np.ndarray:
 
 
 def _background(demo: np.ndarray) -> np.ndarray:
-    """The grey picture, and NaN wherever it changes. Titles and fades are passed over."""
+    """Returns the median grey image, with NaN where it changes. Titles and fades are skipped."""
     grey = _grey(demo)
     shifts = np.abs(np.median(grey - np.median(grey, axis=0), axis=(1, 2)))
     grey = grey[shifts <= max(_STILL / 2, shifts.min())]
@@ -163,8 +166,11 @@ def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:
         return _Fit(_cells(0 * grey), _VISIBLE[0], False, False)
     # Histogram matching. The ends of the histograms are left out, since objects decide them.
     parts = np.linspace(0.1, 0.9, 9)
-    own, theirs = np.quantile(background[known], parts), np.quantile(grey[known], parts)
-    matched = background + np.interp(background, own, theirs - own)
+    demo_levels, frame_levels = (
+        np.quantile(background[known], parts),
+        np.quantile(grey[known], parts),
+    )
+    matched = background + np.interp(background, demo_levels, frame_levels - demo_levels)
     errors = _cells(np.where(known, np.abs(matched - grey), 0))
     different = (errors > _DIFFERENT).mean()
     is_found = _finds_edges(background, grey, known)
@@ -177,13 +183,14 @@ def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:
 def _finds_edges(background: np.ndarray, grey: np.ndarray, known: np.ndarray) -> bool | None:
     """Whether the frame has the background's edges. None if those are too few to tell."""
     edges, seen = _edges(background, known), _edges(grey, known)
-    own, theirs = np.sqrt(_cells(edges**2)), np.sqrt(_cells(seen**2))
-    if (has_edges := own > _EDGE).mean() < _VOTES:
+    demo_strengths, frame_strengths = np.sqrt(_cells(edges**2)), np.sqrt(_cells(seen**2))
+    if (has_edges := demo_strengths > _EDGE).mean() < _VOTES:
         return None
-    is_found = _cells(edges * seen) > 0.5 * own * theirs + 1e-3
+    is_found = _cells(edges * seen) > 0.5 * demo_strengths * frame_strengths + 1e-3
     # Other lighting can change the shape of each edge, but it leaves the edges in their cells.
     is_placed_alike = (
-        theirs.std() > 0 and np.corrcoef(np.sqrt([own, theirs]).reshape(2, -1))[0, 1] > 0.7
+        frame_strengths.std() > 0
+        and np.corrcoef(np.sqrt([demo_strengths, frame_strengths]).reshape(2, -1))[0, 1] > 0.7
     )
     return bool(is_found[has_edges].mean() >= _FOUND or is_placed_alike)
 
@@ -199,16 +206,16 @@ def _cells(values: np.ndarray) -> np.ndarray:
 
 
 def _warmth(frame: np.ndarray) -> np.ndarray:
-    """Red less blue, blurred so that an object meets itself in another pose."""
+    """Returns red minus blue, blurred so that an object overlaps itself in another pose."""
     return gaussian_filter(frame[..., 0].astype(np.float32) - frame[..., 2], 3)
 
 
 def _shared_hue(frames: np.ndarray, others: np.ndarray) -> float:
     """The overlap of two histograms of hue, from 0 to 1. A grey picture fits any other."""
-    own, theirs = _hues(frames), _hues(others)
-    if not own.any() or not theirs.any():
+    hues, other_hues = _hues(frames), _hues(others)
+    if not hues.any() or not other_hues.any():
         return 1.0
-    return float(np.minimum(own / own.sum(), theirs / theirs.sum()).sum())
+    return float(np.minimum(hues / hues.sum(), other_hues / other_hues.sum()).sum())
 
 
 def _hues(frames: np.ndarray) -> np.ndarray:

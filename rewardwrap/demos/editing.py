@@ -1,4 +1,4 @@
-"""Makes a clip from a part of a video, or from its frames after a change. Nothing is decoded."""
+"""Trims, crops and transforms videos lazily. No frame is decoded here."""
 
 import itertools
 import math
@@ -21,7 +21,7 @@ Change = Callable[[np.ndarray], np.ndarray]
 
 
 def as_clip(video: Video) -> Clip:
-    """Any video, with what it says of its episode. A recording's frames are left packed."""
+    """Returns any video as a `Clip`, with its episode's labels. No frame is loaded."""
     if isinstance(video, Clip):
         return video
     clip = Clip(name_of(video), partial(pictures_of, video), is_episode=False)
@@ -101,7 +101,7 @@ def _sliced_pictures(clip: Clip, first: int, stop: int | None) -> Iterator[decod
 
 
 def _changed_pictures(clip: Clip, change: Change) -> Iterator[decoding.Picture]:
-    return (partial(lambda own: change(own()), picture) for picture in clip.pictures())
+    return (partial(lambda decode: change(decode()), picture) for picture in clip.pictures())
 
 
 def _crop(box: Crop, name: str, frame: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The one way from what a user gives, such as a path or a dataset's id, to a list of videos."""
+"""Turns whatever a user gives, such as a path or a dataset's id, into a list of videos."""
 
 import glob
 import itertools
@@ -85,7 +85,8 @@ def _find(source: Any, as_demos: bool, one_task: bool) -> list[Video]:
         videos = [edited(video, selection) for video in videos]
         if as_demos if selection.split is None else selection.split:
             videos = [episode for video in videos for episode in split_episodes(video)]
-        elif selection.split is False:  # It stays whole if it is passed on and found again.
+        # The mark keeps the video whole if it is passed to `find_demos` again.
+        elif selection.split is False:
             videos = list(map(_kept_whole, videos))
         found += videos
     if not found:
@@ -97,7 +98,7 @@ def _find(source: Any, as_demos: bool, one_task: bool) -> list[Video]:
 
 
 def _parts(source: Any, selection: Selection) -> Iterator[tuple[Any, Selection]]:
-    """Takes dicts and lists apart, down to paths and videos in memory."""
+    """Flattens dicts and lists into paths and in-memory videos, each with its selection."""
     if isinstance(source, Mapping):
         selection = Selection.parse(source)
         yield from _parts(source["path"], selection)
@@ -123,7 +124,7 @@ def _is_frames(source: Any) -> bool:
 
 
 def _open(source: Any, selection: Selection) -> tuple[list[Video], list[Video]]:
-    """The chosen camera's videos of the chosen episodes, and those in a folder such as failed/."""
+    """Returns the selected videos, and those of them that are in a folder such as failed/."""
     videos: list[Video] = []
     failures: list[Video] = []
     has_cameras = is_numbered = False
@@ -135,14 +136,14 @@ def _open(source: Any, selection: Selection) -> tuple[list[Video], list[Video]]:
         root, matches = _matches(source)
         for match in matches:
             for path in folders.sources_at(match):
-                own: Sequence[Video] = [path]
+                in_path: Sequence[Video] = [path]
                 if (episodes := _open_dataset(path, selection)) is not None:
-                    own, has_cameras, is_numbered = episodes, True, True
+                    in_path, has_cameras, is_numbered = episodes, True, True
                 elif path.is_dir():
-                    own, is_named = folders.image_sequences(path, selection)
+                    in_path, is_named = folders.image_sequences(path, selection)
                     has_cameras |= is_named
-                videos += own
-                failures += own if folders.is_under_failures(path, root) else []
+                videos += in_path
+                failures += in_path if folders.is_under_failures(path, root) else []
     name = name_of(source, "The source")
     if videos and selection.camera is not None and not has_cameras:
         raise ValueError(f"{name} has no cameras, so camera={selection.camera!r} chooses nothing.")
@@ -156,13 +157,13 @@ def _open_dataset(path: Path, selection: Selection) -> list[Clip] | None:
         return hdf5.read(path, selection)
     if lerobot.is_dataset(path):
         return lerobot.read(lerobot.Dataset(path), selection)
-    if (root := lerobot.holder_of(path)) is not None:
+    if (root := lerobot.dataset_containing(path)) is not None:
         return lerobot.read(lerobot.Dataset(root), selection, path)
     return minari.read(path, selection) if minari.is_dataset(path) else None
 
 
 def _is_id(name: str) -> bool:
-    """A mistyped path must not be sent to the hub, so a file's name or a known folder is no id."""
+    """A mistyped path must not be sent to the hub, so file names and known folders are not ids."""
     is_file = Path(name).suffix.lower() in _FILE_SUFFIXES | decoding.IMAGE_SUFFIXES | hdf5.SUFFIXES
     is_like_id = lerobot.ID.fullmatch(name) or minari.ID.fullmatch(name)
     return bool(is_like_id) and not is_file and not os.path.exists(Path(name).parts[0])
@@ -184,9 +185,9 @@ def _open_id(name: str, selection: Selection) -> list[Clip]:
 
 
 def _matches(source: Any) -> tuple[Path, list[Path]]:
-    """The path itself or, if there is none and it is a pattern such as *.mp4, what it matches.
+    """Returns the part of the path before any wildcard, and the paths that it matches.
 
-    The first value is the part of the path that the user has named in full.
+    A path that exists is never read as a pattern.
     """
     pattern = os.path.expanduser(source)
     paths = [] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)

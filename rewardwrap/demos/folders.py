@@ -1,4 +1,4 @@
-"""What a folder stands for: the videos, datasets and sequences of numbered images in it."""
+"""Finds the videos, datasets and sequences of numbered images in a folder."""
 
 import itertools
 import re
@@ -35,12 +35,12 @@ def is_under_failures(path: Path, root: Path) -> bool:
 
 
 def sources_at(path: Path) -> list[Path]:
-    """The videos, datasets and folders of images at `path`. What is linked twice counts once."""
+    """Lists the videos, datasets and image folders at `path`. A linked one is listed once."""
     return list(_walk(path, set()))
 
 
 def like_a_folder(matches: list[Path]) -> list[Path]:
-    """What a pattern matched, under the rules for the entries of a folder."""
+    """Filters a pattern's matches by the same rules as the entries of a folder."""
     videos = _with(matches, decoding.VIDEO_SUFFIXES)
     stubs = set(videos) - set(_without_stubs(videos))
     recordings = {v: v.with_suffix(".npz") for v in videos if is_recording(v.with_suffix(".npz"))}
@@ -50,9 +50,9 @@ def like_a_folder(matches: list[Path]) -> list[Path]:
 
 
 def image_sequences(folder: Path, selection: Selection) -> tuple[list[Path | Clip], bool]:
-    """The videos that a folder of numbered images holds, and whether their names have a camera.
+    """Returns the videos in a folder of numbered images, and whether their names have a camera.
 
-    The names may have a number for the episode and one for the camera, beside the frame's.
+    Beside the frame number, a name may have an episode number and a camera number.
     """
     images = [path for path in entries_of(folder) if path.suffix.lower() in decoding.IMAGE_SUFFIXES]
     check_numbering(images)
@@ -66,8 +66,10 @@ def image_sequences(folder: Path, selection: Selection) -> tuple[list[Path | Cli
         _check_one_sequence(frames)
     if not cameras and not episodes:
         return [folder], False
-    named = {f"{folder}, {name}": own for name, own in episodes.items()} or {str(folder): images}
-    clips = [Clip(name, partial(pictures_of, own), len(own)) for name, own in named.items()]
+    named = {f"{folder}, {name}": paths for name, paths in episodes.items()} or {
+        str(folder): images
+    }
+    clips = [Clip(name, partial(pictures_of, paths), len(paths)) for name, paths in named.items()]
     return [*clips], bool(cameras)
 
 
@@ -84,10 +86,10 @@ def _walk(path: Path, seen: set[Path]) -> Iterator[Path]:
     videos = [e for e in _with(entries, decoding.VIDEO_SUFFIXES) if e.stem not in lossless]
     animated = [e for e in _with(entries, _MAY_MOVE) if not decoding.has_one_frame(e)]
     files = {*_without_stubs(videos), *animated, *_with(entries, decoding.ARRAY_SUFFIXES)}
-    own = [entry for entry in entries if entry in files or entry.is_dir()]
+    sources = [entry for entry in entries if entry in files or entry.is_dir()]
     # Links go last, so that what is found twice keeps its real name.
-    walked = {entry: list(_walk(entry, seen)) for entry in sorted(own, key=Path.is_symlink)}
-    found = [source for entry in own for source in walked[entry]]
+    walked = {entry: list(_walk(entry, seen)) for entry in sorted(sources, key=Path.is_symlink)}
+    found = [source for entry in sources for source in walked[entry]]
     stems = {source.stem for source in [*found, *files]}  # A thumbnail is named after its video.
     images = [e for e in _with(entries, decoding.IMAGE_SUFFIXES) if e.stem not in stems]
     is_numbered = sum(bool(NUMBER.search(image.stem)) for image in images) > 1
@@ -117,13 +119,13 @@ def _with(entries: list[Path], suffixes: set[str]) -> list[Path]:
 
 
 def _varying(images: Sequence[Path]) -> list[int]:
-    """The places in `name_parts` of the numbers that differ among the images."""
+    """Returns the indices in `name_parts` of the numbers that differ among the images."""
     columns = enumerate(zip(*map(name_parts, images), strict=True))
     return [place for place, column in columns if len(set(column)) > 1]
 
 
 def _groups(images: list[Path], label: re.Pattern[str]) -> dict[str, list[Path]]:
-    """The images by the numbers that follow `label`, if they have another number that varies."""
+    """Groups the images by the numbers that follow `label`, if another number also varies."""
     words, varying = name_parts(images[0]), _varying(images)
     labels = {place: found for place in varying if (found := label.search(words[place - 1]))}
     groups: dict[str, list[Path]] = {}
@@ -135,9 +137,9 @@ def _groups(images: list[Path], label: re.Pattern[str]) -> dict[str, list[Path]]
 
 
 def _check_one_sequence(images: list[Path]) -> None:
-    """Refuses names such as 0_00 to 2_59, whose last number starts again as another goes up.
+    """Raises for names such as 0_00 to 2_59, whose last number restarts as another goes up.
 
-    A clock in the names does that too, but it does not start each time where it first started.
+    A timestamp also does that, but it does not restart at its first value, so it is accepted.
     """
     if len(varying := _varying(images)) < 2:
         return

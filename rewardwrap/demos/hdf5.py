@@ -51,7 +51,7 @@ def read(path: Path, selection: Selection) -> list[Clip]:
         camera = selection.pick_camera(cameras, path)
         with naming(path):
             task, fps = _task_and_fps(path, root.attrs)
-            # LIBERO keeps OpenGL's order of rows, from the bottom up. robomimic turns them over.
+            # LIBERO stores rows from the bottom up, as OpenGL does. robomimic flips them.
             convention = root.attrs.get("macros_image_convention", "opengl")
             is_flipped = camera in _LIBERO_CAMERAS and convention == "opengl"
             episodes = {number: root[names[number]] for number in numbers}

@@ -31,8 +31,8 @@ def is_dataset(path: Path) -> bool:
     return (path / _INFO).is_file() and any(map(Path.exists, episodes))
 
 
-def holder_of(video: Path) -> Path | None:
-    """The version 3 dataset that a file of many episodes, videos/CAMERA/CHUNK/FILE, is part of."""
+def dataset_containing(video: Path) -> Path | None:
+    """Returns the version 3 dataset that holds a file videos/CAMERA/CHUNK/FILE, if there is one."""
     root = video.parents[3] if len(video.parents) > 3 else video
     is_inside = video.is_relative_to(root / "videos") and (root / "meta/episodes").is_dir()
     return root if is_inside and is_dataset(root) and video.is_file() else None
@@ -54,7 +54,10 @@ class Dataset:
             return cls(local)
         root = Path(hub.snapshot_download(repo_id, repo_type="dataset", allow_patterns="meta/*"))
         if not is_dataset(root):
-            raise ValueError(f"It has no {_INFO} and list of episodes, so it is not LeRobot's.")
+            raise ValueError(
+                f"The repository has no {_INFO} and list of episodes, so it is not LeRobot's "
+                "format."
+            )
         return cls(root, repo_id)
 
     def __str__(self) -> str:
@@ -127,7 +130,7 @@ def _table(path: Path) -> Any:
 
 
 def _fields(info: Row, row: Row, prefix: str) -> Row:
-    """What the templates of file names need: version 2 names episodes, and version 3 files."""
+    """Returns the fields of the file name templates, for both version 2 and version 3."""
     return {
         "episode_index": row["episode_index"],
         "episode_chunk": row["episode_index"] // info["chunks_size"],

@@ -1,4 +1,4 @@
-"""Corrects demos that are turned or BGR, and refuses those from another camera or scene."""
+"""Corrects demos that are rotated, flipped or BGR, and refuses those of another camera or scene."""
 
 import math
 import tempfile
@@ -43,9 +43,9 @@ class Still(gym.Env[Any, Any]):
 Cameras = Mapping[str | int, Shot]
 Correction = tuple[str, ...]
 
-_FRAMES, _SIDE = 16, 128  # What is read of each demo.
-_SAMPLE = 12  # If this many demos need the same correction, the others are taken to need it too.
-_BLANK = 1  # Grey levels of standard deviation.
+_FRAMES, _SIDE = 16, 128  # The number and the size of the frames that are read from each demo.
+_SAMPLE = 12  # If this many demos need the same correction, the others are assumed to need it too.
+_BLANK = 1  # A frame whose standard deviation is under this many grey levels is blank.
 _BLACK = 16  # The grey level up to which a border is a black bar.
 
 
@@ -60,8 +60,8 @@ def match_env(
     """Compares demos with the env's present frame. It neither steps nor resets the env.
 
     Args:
-        run: Calls a function on the env, as `Reward.setup` is given.
-        strict: Whether the reward needs demos of this very scene, as one that compares pixels does.
+        run: Calls a function on the env, as in `Reward.setup`.
+        strict: Whether the reward needs demos of exactly this scene, as a reward on pixels does.
         is_same_task: False if the frame may show another task, whose objects have other colours.
     """
     view = view._replace(sees_context=False, quality=None)  # Demos are filmed as the env renders.
@@ -77,41 +77,43 @@ def match_shot(
     strict: bool = True,
     swaps: bool = True,
 ) -> list[Video]:
-    """The same videos, except that each one that needs a correction is replaced.
+    """Returns the videos, with a corrected copy in place of each one that needs a correction.
 
     Args:
-        cameras: Draws what a MuJoCo env's cameras show. It is called only if a demo is in doubt.
+        cameras: Renders a MuJoCo env's cameras. It is called only if a demo is in doubt.
         swaps: Whether red and blue may be swapped.
     """
-    places = [place for place, video in enumerate(videos) if as_clip(video).is_checked]
-    if not places or shot.frame.std() < _BLANK:  # Some games and simulators begin with no picture.
+    indices = [i for i, video in enumerate(videos) if as_clip(video).is_checked]
+    if not indices or shot.frame.std() < _BLANK:  # Some games and simulators begin with no picture.
         return list(videos)
-    sample = {places[index] for index in spread(len(places), min(_SAMPLE, len(places)))}
+    sample = {indices[index] for index in spread(len(indices), min(_SAMPLE, len(indices)))}
     judge = partial(_judge, shot=shot, cameras=cache(cameras), strict=strict)
-    found = {place: judge(videos[place]) for place in sorted(sample)}
+    found = {i: judge(videos[i]) for i in sorted(sample)}
     if len({tuple(each.corrections) for each in found.values()}) > 1:
-        found |= {place: judge(videos[place]) for place in places if place not in sample}
-    chosen = _settled({place: found.get(place, found[places[0]]) for place in places})
-    for place in places:
-        if len(chosen[place]) > 1:
-            _report_ambiguity(videos[place], chosen[place], strict)
-    corrections = {place: own[0] for place, own in chosen.items() if len(own) == 1 and own[0]}
+        found |= {i: judge(videos[i]) for i in indices if i not in sample}
+    chosen = _resolve_ambiguity({i: found.get(i, found[indices[0]]) for i in indices})
+    for i in indices:
+        if len(chosen[i]) > 1:
+            _report_ambiguity(videos[i], chosen[i], strict)
+    corrections = {
+        i: options[0] for i, options in chosen.items() if len(options) == 1 and options[0]
+    }
     if not swaps:
-        turns = {place: tuple(n for n in own if n != "bgr") for place, own in corrections.items()}
-        corrections = {place: own for place, own in turns.items() if own}
+        turns = {i: tuple(n for n in options if n != "bgr") for i, options in corrections.items()}
+        corrections = {i: options for i, options in turns.items() if options}
     for correction in dict.fromkeys(corrections.values()):
-        first, *rest = (videos[place] for place in corrections if corrections[place] == correction)
+        first, *rest = (videos[i] for i in corrections if corrections[i] == correction)
         subject = name_of(first, "The demo") + (f" and {len(rest)} more are" if rest else " is")
         symptoms = " and ".join(SYMPTOMS[name] for name in correction)
         warnings.warn(f"{subject} {symptoms}, compared with the env. Corrected.", stacklevel=2)
     return [
-        changed(video, partial(transform, corrections[place])) if place in corrections else video
-        for place, video in enumerate(videos)
+        changed(video, partial(transform, corrections[i])) if i in corrections else video
+        for i, video in enumerate(videos)
     ]
 
 
 def sample_frames(video: Video) -> np.ndarray:
-    """A few small frames from all along a video, in its own proportions."""
+    """Returns a few small frames, spread over the video, with its aspect ratio."""
     height, width = next(iter_frames(video)).shape[:2]
     scale = min(1, _SIDE / math.sqrt(height * width))
     size = (max(1, round(height * scale)), max(1, round(width * scale)))
@@ -119,7 +121,7 @@ def sample_frames(video: Video) -> np.ndarray:
 
 
 def _compare(demo: np.ndarray, shot: Shot) -> Comparison:
-    """Compares them in each way that the two may be framed, and keeps the closest."""
+    """Compares the demo and the frame in each possible framing, and returns the best fit."""
     comparisons = [compare(*pair, shot.is_fixed) for pair in _framings(demo, shot.frame)]
     return min(
         comparisons,
@@ -128,7 +130,7 @@ def _compare(demo: np.ndarray, shot: Shot) -> Comparison:
 
 
 def _framings(demo: np.ndarray, frame: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """As they are, without black bars, and with the edges of one cut off to fit the other."""
+    """Yields the pair unchanged, without black bars, and cropped to each other's aspect ratio."""
     yield demo, frame
     if (inner := _without_bars(demo)).shape != demo.shape:
         yield inner, frame
@@ -142,7 +144,7 @@ def _framings(demo: np.ndarray, frame: np.ndarray) -> Iterator[tuple[np.ndarray,
 def _without_bars(frames: np.ndarray) -> np.ndarray:
     is_lit = np.median(frames.max(-1), axis=0) > _BLACK
     rows, columns = np.flatnonzero(is_lit.any(1)), np.flatnonzero(is_lit.any(0))
-    if 4 * len(rows) * len(columns) < is_lit.size:  # This is a thing on a black background.
+    if 4 * len(rows) * len(columns) < is_lit.size:  # This is an object on a black background.
         return frames
     return frames[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
@@ -164,23 +166,28 @@ def _judge(
     )
 
 
-def _better_camera(demo: np.ndarray, cameras: Cameras, own: Comparison) -> Cameras:
-    """The camera that fits the demo best, and clearly better than the reward's own. Or none."""
+def _better_camera(demo: np.ndarray, cameras: Cameras, current: Comparison) -> Cameras:
+    """Returns the best camera for the demo, if that fits clearly better than the reward's own."""
     fits = {camera: _compare(demo, picture) for camera, picture in cameras.items()}
     better = [
         camera
         for camera, fit in fits.items()
-        if not (fit.is_mismatch or fit.is_doubtful) and fit.error < own.error / 2
+        if not (fit.is_mismatch or fit.is_doubtful) and fit.error < current.error / 2
     ]
     return {camera: cameras[camera] for camera in sorted(better, key=lambda c: fits[c].error)[:1]}
 
 
-def _settled(found: dict[int, Comparison]) -> dict[int, list[Correction]]:
-    """Where one demo is not certain, the demos that are certain decide."""
-    certain = {own.corrections[0] for own in found.values() if len(own.corrections) == 1} - {()}
+def _resolve_ambiguity(found: dict[int, Comparison]) -> dict[int, list[Correction]]:
+    """Gives an ambiguous demo the correction of the unambiguous demos, if that one fits it."""
+    certain = {
+        comparison.corrections[0]
+        for comparison in found.values()
+        if len(comparison.corrections) == 1
+    } - {()}
     return {
-        place: [c for c in (*own.corrections, own.closest) if c in certain][:1] or own.corrections
-        for place, own in found.items()
+        i: [c for c in (*comparison.corrections, comparison.closest) if c in certain][:1]
+        or comparison.corrections
+        for i, comparison in found.items()
     }
 
 
@@ -201,7 +208,7 @@ def _refuse(
 ) -> None:
     import imageio.v3 as iio
 
-    pictures = [shown, frame, *(own.frame for own in camera.values())]
+    pictures = [shown, frame, *(shot.frame for shot in camera.values())]
     tiles = [resize(each, (256, max(1, 256 * each.shape[1] // each.shape[0]))) for each in pictures]
     with tempfile.NamedTemporaryFile(prefix="demo-and-env-", suffix=".png", delete=False) as file:
         file.write(iio.imwrite("<bytes>", np.hstack(tiles), extension=".png"))

@@ -1,4 +1,4 @@
-"""What a user chooses from a dataset or a video: camera, episodes, task, time range and crop."""
+"""A user's selection from a dataset or a video: camera, episodes, task, time range and crop."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -24,9 +24,9 @@ class Selection:
     """The keys that a dict may have beside "path".
 
     Attributes:
-        camera: One of a dataset's cameras: its name, or a part of the name that no other has.
-        episodes: A dataset's own episode numbers, or else places in the list of videos, from 0.
-        task: A dataset's task text, or a part of it that no other task has.
+        camera: One of a dataset's cameras: its name, or a unique part of its name.
+        episodes: A dataset's own episode numbers, or else indices into the list of videos.
+        task: A dataset's task text, or a unique part of it.
         start, end: A time range, in seconds from the start of each video.
         fps: The frame rate that the time range assumes, where the source states none.
         crop: {"left": ..., "top": ..., "width": ..., "height": ...}.

@@ -1,8 +1,8 @@
 """Finds where one episode of a video ends and the next begins.
 
-A reset shows as a jump: one step that changes the picture much more than the steps around it. A
+A reset shows as a jump: one step that changes the image much more than the steps around it. A
 title, a pop-up, dropped frames and a light that comes on are jumps too. A jump is therefore a reset
-only if it undoes a gradual change, and the video then makes the same journey again.
+only if it undoes a gradual change, and the video then repeats that change.
 """
 
 import warnings
@@ -18,12 +18,15 @@ _THUMBNAIL = (20, 20)
 # A wide blur makes the distance between two pictures grow with how far a thin object has moved.
 _BLUR = np.exp(-0.5 * ((np.linspace(0, 19, 6)[:, None] - np.arange(20)) / 5) ** 2)
 _BLUR = (_BLUR / _BLUR.sum(1, keepdims=True)).astype(np.float32)
-_NOISE = 0.05  # Grey levels, as a root mean square over the blurred picture.
+_NOISE = 0.05  # Steps below this RMS change of the blurred image, in grey levels, are noise.
 _NEIGHBOURS = 3  # The steps on each side that a jump is compared with.
-_OVER_FAST, _OVER_SLOW = 1.25, 5  # An episode may end at full speed or start so, but seldom both.
-_NEAR = 0.5  # Two frames are alike if they differ by less than this part of the jump.
-_AT_REST = 0.1  # An episode has come to rest if its last frames differ by less than this part.
-_SHORTEST = 5  # Frames in an episode.
+# A jump must be this many times the steps on its faster side, and on its slower side. An episode
+# may end or start at full speed, but seldom both.
+_OVER_FAST, _OVER_SLOW = 1.25, 5
+_NEAR = 0.5  # Two frames are alike if they differ by less than this fraction of the jump.
+# An episode is at rest if its last frames differ by less than this fraction of the jump.
+_AT_REST = 0.1
+_SHORTEST = 5  # The fewest frames in an episode.
 
 
 def split_episodes(video: Video) -> list[Video]:

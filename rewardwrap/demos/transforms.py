@@ -1,4 +1,4 @@
-"""The ways in which a pipeline turns a frame by mistake, and so the ways to turn it back."""
+"""The flips, rotations and channel swaps that correct a wrongly stored frame."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,7 +25,7 @@ SYMPTOMS = {
     "transverse": "transposed and turned by 180 degrees",
     "bgr": "BGR instead of RGB",
 }
-"""What is wrong with a frame that each transform corrects."""
+"""For each transform, the fault that it corrects."""
 
 
 def transform(names: Sequence[str], frame: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ SETTINGS = "settings.json"
 
 
 def make_agent(env: Env, algorithm: str, steps: int, seed: int) -> Any:
-    """SAC or PPO. "auto" is SAC where actions are continuous."""
+    """Makes a SAC or PPO agent. "auto" is SAC for continuous actions."""
     sb3 = require("stable_baselines3", "train")
     is_continuous = isinstance(env.action_space, gym.spaces.Box)
     if isinstance(env.observation_space, gym.spaces.Dict):

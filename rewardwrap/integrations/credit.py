@@ -1,4 +1,4 @@
-"""Puts rewards that were paid late back on the steps that earned them."""
+"""Moves delayed rewards back to the steps that earned them."""
 
 from collections import deque
 
@@ -8,10 +8,10 @@ from rewardwrap.wrappers.base import Info
 
 
 class StepRewards:
-    """What each of one env's latest steps has earned so far.
+    """The rewards that one env's latest steps have earned so far.
 
     Attributes:
-        earned: Oldest first. Whoever takes a step's final value removes it from the left.
+        earned: One value for each step, oldest first. The caller pops final values from the left.
     """
 
     def __init__(self) -> None:
@@ -23,6 +23,6 @@ class StepRewards:
         self.credit(info["step_rewards"])
 
     def credit(self, values: np.ndarray) -> None:
-        """Adds values that end at the latest step. Any that are too old go to the oldest step."""
+        """Adds values to the latest steps. Values for steps that were popped go to the oldest."""
         for index in values.nonzero()[0].tolist():
             self.earned[-min(len(values) - index, len(self.earned))] += values.item(index)

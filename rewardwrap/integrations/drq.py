@@ -42,8 +42,8 @@ class ExtendedTimeStep(NamedTuple):
         return getattr(self, key) if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
-class _Unsettled(ExtendedTimeStep):
-    """A time step whose reward may be paid later. DrQ-v2's replay storage reads fields by name."""
+class _DelayedTimeStep(ExtendedTimeStep):
+    """A time step whose reward may be delayed. It raises if replay storage reads that reward."""
 
     def __getitem__(self, key: Any) -> Any:
         if key == "reward":
@@ -56,7 +56,7 @@ class _Unsettled(ExtendedTimeStep):
 
 
 class Extended(ToDmEnv):
-    """Gives extended time steps. FIRST has a zero action, reward 0 and discount 1."""
+    """A dm_env that returns `ExtendedTimeStep`s. FIRST has action 0, reward 0 and discount 1."""
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -65,7 +65,7 @@ class Extended(ToDmEnv):
 
     @property
     def earned(self) -> list[float]:
-        """What each step of the current episode has earned. It is final at LAST."""
+        """The reward that each step of the current episode has earned. It is final at LAST."""
         return list(self._steps.earned)
 
     def reset(self, options: Info | None = None) -> ExtendedTimeStep:
@@ -87,7 +87,7 @@ class Extended(ToDmEnv):
             self._steps.record(reward, self.info)
         else:
             self._steps.earned.append(reward)
-        kind = _Unsettled if self._pays_late else ExtendedTimeStep
+        kind = _DelayedTimeStep if self._pays_late else ExtendedTimeStep
         return kind(step.step_type, reward, discount, step.observation, action)
 
 
@@ -135,7 +135,7 @@ def make(
                 f"xml= is for suite tasks. {name} builds a new model for each episode."
             )
         env = manipulation.load(f"{name}_vision", seed=seed)
-        # Its own picture is drawn inside the task, where no camera or context can reach.
+        # The task renders its own image, which camera= and context= cannot change.
         is_own = "camera" not in options and options.get("context") is None
         picture = {"frames_from" if is_own else "camera": "front_close"}
     return wrap(env, frame_stack, action_repeat, seed, **{**picture, **options})

@@ -39,7 +39,7 @@ def random_policy(env: Env, seed: int) -> Policy:
 
 
 def true_return(env: Env, policy: Policy, episodes: int, seed: int) -> float:
-    """The mean return of the env's own reward, over episodes seeded `seed`, `seed + 1`, ..."""
+    """Returns the env's own mean return, over episodes seeded `seed`, `seed + 1`, ..."""
     total = 0.0
     for episode in range(episodes):
         first, _ = env.reset(seed=seed + episode)

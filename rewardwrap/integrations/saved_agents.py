@@ -42,7 +42,7 @@ def load_policy(path: Path, env: Env, vecnormalize: Path | None = None) -> Polic
 
 
 def _load_agent(path: Path) -> Any:
-    """An SB3 file names its policy's module, which tells the algorithm well enough to act."""
+    """Loads an agent. The module of its policy class tells the algorithm well enough to act."""
     sb3 = require("stable_baselines3", "train")
     try:
         with zipfile.ZipFile(path) as file:
@@ -74,11 +74,15 @@ def _normalisation(agent: Any, path: Path, env: Env, statistics: Path | None) ->
 
 
 def _rescaling(space: gym.Space[Any], env: Env) -> Policy:
-    theirs, ours = bounds_of(space), bounds_of(env.action_space)
-    is_same_box = theirs is not None and ours is not None and np.array_equal(theirs, ours)
+    agent_bounds, env_bounds = bounds_of(space), bounds_of(env.action_space)
+    is_same_box = (
+        agent_bounds is not None
+        and env_bounds is not None
+        and np.array_equal(agent_bounds, env_bounds)
+    )
     if space == env.action_space or is_same_box:  # A box may differ in its dtype.
         return lambda action: action
-    if ours is not None and space == ActionScale(env).action_space:
+    if env_bounds is not None and space == ActionScale(env).action_space:
         return ActionScale(env).action
     raise ValueError(
         f"The agent acts in {space}, but the env in {env.action_space}. Give the --options that "

@@ -10,15 +10,15 @@ from rewardwrap.media.decoding import Picture
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """Says where frames are. It holds no frames and no open file, and it can be pickled.
+    """A lazy reference to frames. It holds no frames and no open file, and it can be pickled.
 
     Attributes:
-        name: For messages, such as "/data/lift.hdf5, episode 3".
+        name: A name for messages, such as "/data/lift.hdf5, episode 3".
         pictures: Decodes the frames, each time that it is called.
         length: The number of frames, if that is known without decoding.
-        fps, task, success, terminated, rewards: What the source says of the episode, or None.
-        is_episode: Whether the source says that this is one episode, so that it is never split.
-        is_checked: Whether it is compared with the env, if it is a demo.
+        fps, task, success, terminated, rewards: The source's metadata for the episode, or None.
+        is_episode: Whether the source marks this as one episode, so that it is never split.
+        is_checked: Whether it is compared with the env when it is used as a demo.
     """
 
     name: str

@@ -17,12 +17,13 @@ _ITU601 = 5
 def in_container(
     path: Path, start: float = 0.0, end: float = math.inf
 ) -> Iterator[Callable[[], np.ndarray]]:
-    """The pictures from `start` up to but not including `end`, in seconds from the first."""
+    """Yields the frames from `start` up to but not including `end`, in seconds from the first."""
     import av
 
     with _open(path) as container:
         video = container.streams.best("video")
-        if video is None or container.format.name == "tty":  # FFmpeg can draw a text file.
+        # FFmpeg can render a text file as a video.
+        if video is None or container.format.name == "tty":
             raise ValueError("it holds no video.")
         origin = float((video.start_time or 0) * video.time_base)
         # Other containers lack an index or true timestamps, so their frames are counted.
@@ -41,7 +42,7 @@ def in_container(
                     return
                 if time >= start or not start:
                     yield functools.partial(_upright, frame, video.sample_aspect_ratio or 1)
-        # FFmpeg ends quietly where a file was cut off, which would make a wrong frame the goal.
+        # FFmpeg stops silently at the end of a truncated file, so a wrong frame would be the goal.
         promised = (container.duration or 0) / av.time_base
         if reached and promised - reached > max(0.2, 0.02 * promised):
             raise ValueError(
@@ -69,7 +70,7 @@ def _open(path: Path) -> Any:
 
 
 def _ends_inside_a_packet(path: Path, container: Any) -> bool:
-    """Finds a cut in the two kinds of stream whose header states no duration."""
+    """Detects a truncated MPEG-TS or Matroska stream, whose header may state no duration."""
     import av
 
     if container.format.name == "mpegts":

@@ -1,4 +1,4 @@
-"""The pictures in one file. Each comes as a function, so that those not wanted cost less."""
+"""Decodes the frames of one file. Each comes as a function, so skipped frames cost less."""
 
 import functools
 import itertools
@@ -18,7 +18,7 @@ from rewardwrap.media.files import check_version, existing, naming
 from rewardwrap.media.images import as_frame
 
 Picture = Callable[[], np.ndarray]
-"""Gives uint8 (H, W, 3). Call it before asking for the next picture, or not at all."""
+"""A function that returns a uint8 frame (H, W, 3). Call it before taking the next, or never."""
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".webp", ".avif", ".tif", ".tiff"}
 ARRAY_SUFFIXES = {".npy", ".npz"}
@@ -32,7 +32,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 def in_file(path: Path, start: float = 0.0, end: float = math.inf) -> Iterator[Picture]:
-    """Whatever goes wrong, the error names the file. Only a container takes a time range."""
+    """Yields a file's frames. Every error names the file. Only a container takes a time range."""
     import av
 
     named = functools.partial(naming, path, av.FFmpegError, Image.DecompressionBombError)
@@ -65,7 +65,7 @@ def is_container(path: Path) -> bool:
 
 
 def is_still(source: Any) -> bool:
-    """Whether `source` is the path of an image that does not move."""
+    """Whether `source` is the path of an image that is not animated."""
     if (
         not isinstance(source, str | os.PathLike)
         or Path(source).suffix.lower() not in IMAGE_SUFFIXES
@@ -86,7 +86,7 @@ def in_bytes(encoded: bytes) -> np.ndarray:
 
 
 def in_memory(video: Any) -> Iterator[Picture]:
-    """A colour image is one frame, not a grey video that is three pixels wide or long."""
+    """Yields an array's frames. A colour image is one frame, not a grey video 3 pixels wide."""
     shape: Any = getattr(video, "shape", ())
     is_image = len(shape) == 2 or (len(shape) == 3 and (shape[-1] in (1, 3, 4) or shape[0] == 3))
     frames = [video] if is_image or isinstance(video, Image.Image) else video
@@ -103,7 +103,7 @@ def _rgb(image: Any) -> np.ndarray:
 
 
 def _in_image(path: Path) -> Iterator[Picture]:
-    """An animation is read as it plays: writers merge equal frames into one that lasts longer."""
+    """Repeats each frame of an animation by its duration, as writers merge equal frames."""
     with Image.open(path) as image:
         # A phone's JPEG may carry a depth or gain map as a second picture.
         if image.format == "MPO" or not getattr(image, "is_animated", False):
@@ -133,7 +133,7 @@ def _in_arrays(path: Path) -> Iterator[Picture]:
 
 
 def _streamed(stored: Any, key: str) -> Iterable[np.ndarray]:
-    """NumPy would unpack the whole video at once."""
+    """Reads an array of an .npz file frame by frame. NumPy would load the whole video at once."""
 
     def frames() -> Iterator[np.ndarray]:
         with file:

@@ -1,4 +1,4 @@
-"""Writing files so that a crash never leaves half of one, and the format of saved arrays."""
+"""Atomic file writes, file locks, and the format of saved arrays."""
 
 import errno
 import json
@@ -32,7 +32,7 @@ def existing(path: PathLike) -> Path:
 
 @contextmanager
 def naming(path: PathLike, *errors: type[Exception]) -> Iterator[None]:
-    """Puts the file's name in the errors that a damaged one causes, and in `errors`."""
+    """Re-raises the errors of a damaged file, and any of `errors`, with the file's name."""
     try:
         yield
     except FileNotFoundError:
@@ -43,7 +43,7 @@ def naming(path: PathLike, *errors: type[Exception]) -> Iterator[None]:
 
 @contextmanager
 def writing(path: PathLike) -> Iterator[None]:
-    """Names `path`, and not some hidden file, if the disk is full or the folder is read-only."""
+    """Makes the error for a full disk or a read-only folder name `path`, not a temporary file."""
     try:
         yield
     except OSError as error:
@@ -54,7 +54,7 @@ def writing(path: PathLike) -> Iterator[None]:
 
 @contextmanager
 def claiming(path: Path) -> Iterator[bool]:
-    """Yields whether this block now has `path` to itself. A process that dies loses its claims."""
+    """Tries to lock `path`, and yields whether that worked. A dead process's locks are freed."""
     from filelock import FileLock, Timeout
 
     marker = path.with_name(f".{path.name.lstrip('.')}.lock")
@@ -73,7 +73,7 @@ def claiming(path: Path) -> Iterator[bool]:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `path` only if the block succeeds."""
+    """Yields a temporary path to write to, which replaces `path` only if the block succeeds."""
     path = Path(path).expanduser()
     draft = path.with_name(f"{_DRAFT}{uuid.uuid4().hex}{path.suffix}")
     with writing(path), claiming(draft):
@@ -90,7 +90,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def _clear_abandoned_drafts(folder: Path) -> None:
     names = {name.removesuffix(".lock") for name in os.listdir(folder) if name.startswith(_DRAFT)}
     for name in names:
-        # Another user's draft in a shared folder may be out of reach.
+        # Another user's draft in a shared folder may not be deletable.
         with suppress(OSError), claiming(folder / name) as is_abandoned:
             if is_abandoned:
                 (folder / name).unlink()

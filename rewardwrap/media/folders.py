@@ -19,7 +19,7 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def check_numbering(images: Sequence[Path]) -> None:
-    """A stray image would silently become a frame, so it is refused."""
+    """Raises unless the names differ only in numbers, as a stray image would become a frame."""
     for before, image in itertools.pairwise(images):
         first, second = name_parts(before), name_parts(image)
         if first[::2] != second[::2] or first == second:
@@ -30,12 +30,12 @@ def check_numbering(images: Sequence[Path]) -> None:
 
 
 def entries_of(folder: Path) -> list[Path]:
-    """What a folder shows, with 2 before 10."""
+    """Lists a folder's visible entries in natural order, with 2 before 10."""
     shown = sorted(path for path in folder.iterdir() if path.name[0] != ".")
     return sorted(shown, key=name_parts)
 
 
 def name_parts(path: Path) -> list[Any]:
-    """The text and the numbers in a file's name, by turns."""
+    """Splits a file's name into alternating text and numbers."""
     parts = NUMBER.split(path.stem.lower())
     return [Decimal(part) if index % 2 else part for index, part in enumerate(parts)]

@@ -1,4 +1,4 @@
-"""One episode on disk, losslessly: what was seen, done and earned."""
+"""One episode, stored losslessly: its frames, observations, actions and rewards."""
 
 import zipfile
 from dataclasses import dataclass

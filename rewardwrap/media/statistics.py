@@ -1,4 +1,4 @@
-"""The mean and spread of a reward's scores, stored with the settings that gave them."""
+"""The mean and standard deviation of a reward's scores, with the settings that gave them."""
 
 import json
 from dataclasses import asdict, dataclass
@@ -12,11 +12,11 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Statistics:
-    """What `standardise=` takes out of a reward's scores.
+    """The mean and standard deviation that `standardise=` applies to a reward's scores.
 
     Attributes:
-        count: How many scores they were taken over.
-        settings: The arguments of that reward, or None for figures from elsewhere.
+        count: The number of scores that they were computed from.
+        settings: The arguments of that reward, or None if the values came from elsewhere.
     """
 
     mean: float
@@ -29,7 +29,7 @@ class Statistics:
         check_positive("std", self.std)
 
     def check(self, settings: dict[str, Any]) -> None:
-        """Raises if they were fitted with other settings. Those added since then are let be."""
+        """Raises if the reward's settings differ from the saved ones. New settings are ignored."""
         for key, fitted in (self.settings or {}).items():
             if settings.get(key) != fitted:
                 raise ValueError(

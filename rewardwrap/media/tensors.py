@@ -9,7 +9,7 @@ from rewardwrap.media.images import covering
 
 
 def middle(pixels: Tensor, size: Size) -> Tensor:
-    """The centre of (..., H, W)."""
+    """Returns the centre crop of (..., H, W)."""
     top, left = (pixels.shape[-2] - size[0]) // 2, (pixels.shape[-1] - size[1]) // 2
     return pixels[..., top : top + size[0], left : left + size[1]]
 
@@ -23,7 +23,7 @@ def resize_pixels(pixels: Tensor, size: Size, crop: bool) -> Tensor:
 def resize_frames(frames: Tensor, size: Size, crop: bool) -> Tensor:
     """`images.resize` for uint8 (N, H, W, 3)."""
     pixels = frames.movedim(-1, 1)
-    if frames.device.type != "cpu":  # Only the CPU has a kernel for bytes.
+    if frames.device.type != "cpu":  # Only the CPU has a uint8 kernel.
         pixels = resize_pixels(pixels.float(), size, crop).round_()
         return pixels.to(torch.uint8).movedim(1, -1).contiguous()
     return resize_pixels(pixels, size, crop).movedim(1, -1).contiguous()

@@ -1,4 +1,4 @@
-"""Videos in whatever form people have them, read one frame at a time."""
+"""Reads videos of every supported form, one frame at a time, and writes them."""
 
 import itertools
 import os
@@ -21,7 +21,7 @@ Videos = Video | Mapping[str, Any] | Sequence[Video | Mapping[str, Any]]
 
 
 def name_of(video: Video, otherwise: str = "The video") -> str:
-    """What a message calls a video. An array has no name."""
+    """Returns a video's name for messages. An array has no name, and gets `otherwise`."""
     return str(video) if isinstance(video, str | os.PathLike | Clip) else otherwise
 
 
@@ -37,7 +37,7 @@ def count_frames(video: Video) -> int:
 
 
 def read_frames(video: Video, view: View, indices: Iterable[int] | None = None) -> np.ndarray:
-    """Reads uint8 (T, H, W, 3) at the view's size, never holding the video at its own size."""
+    """Reads uint8 (T, H, W, 3). Each frame is resized to the view as soon as it is decoded."""
     wanted = None if indices is None else set(indices)
     pictures = (
         p for index, p in enumerate(pictures_of(video)) if wanted is None or index in wanted
@@ -46,7 +46,7 @@ def read_frames(video: Video, view: View, indices: Iterable[int] | None = None) 
 
 
 def read_video(video: Video, view: View, limit: int | None = None) -> np.ndarray:
-    """All of its frames or, if it has more, `limit` evenly spread from its first to its last."""
+    """Reads all frames or, if there are more, `limit` evenly spaced from first to last."""
     return read_frames(video, view, spread(count_frames(video), limit) if limit else None)
 
 

@@ -1,4 +1,4 @@
-"""The per-env half of a flow prior: it gathers what the next action is conditioned on."""
+"""The per-env part of a flow prior, which collects what the next action is conditioned on."""
 
 import copy
 import math
@@ -19,28 +19,28 @@ from rewardwrap.wrappers.frames import Frames, frames_of
 from rewardwrap.wrappers.observations import appended, appended_space, by_path, leaves
 
 CONDITION = "rewardwrap/condition"
-"""The info key under which a condition travels. The adapter takes it out again."""
+"""The info key that carries a condition to the flow's wrapper, which removes it."""
 
 FRAMES = "frames"
-"""The source of an image that is rendered, and not found in the observation."""
+"""The `image_from` of an image that is rendered, and not taken from the observation."""
 
-_UNIT = 1.25  # The largest action in data that was scaled to [-1, 1], and then had noise added.
+_UNIT = 1.25  # Actions up to this size may be scaled to [-1, 1], with some noise added.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What a flow reads and gives. It holds JSON values only, so it can cross to a worker.
+    """The inputs and outputs of a flow. It holds only JSON values, so it can be sent to a worker.
 
     A condition is one float32 vector: the past actions, oldest first, the state, and the image.
 
     Attributes:
-        low, high: For each number in an action, the range that holds most of the data.
-        bounds: The low and high of the space that the actions were taken in, if the data say.
-        chunk: Actions that one latent decodes to.
-        history: Past actions in the condition.
-        starts: Histories from the data, one of which each episode begins with.
-        state: The widths of the observation's entries that it reads. A bare array's key is "".
-        image: (height, width), if there is an image.
+        low, high: For each action dimension, the range that holds most of the data.
+        bounds: The low and high of the data's action space, if the data states them.
+        chunk: The number of actions that one latent decodes to.
+        history: The number of past actions in the condition.
+        starts: Action histories from the data. Each episode begins with one of them.
+        state: The width of each observation entry in the condition. A bare array's key is "".
+        image: (height, width), if the condition has an image.
         image_from: "frames", or "observations/" and a key.
     """
 
@@ -56,7 +56,7 @@ class Layout:
 
     @property
     def width(self) -> int:
-        """Of a condition."""
+        """The length of a condition."""
         pixels = 3 * math.prod(self.image or [0])
         return self.history * len(self.low) + sum(self.state.values()) + pixels
 
@@ -66,7 +66,7 @@ class Layout:
 
     @property
     def view(self) -> View | None:
-        """The picture that it reads, if that is rendered."""
+        """The view of the condition's image, if that image is rendered."""
         is_rendered = self.image and self.image_from == FRAMES
         return View(self.size, sees_context=False) if is_rendered else None
 
@@ -99,7 +99,7 @@ class Layout:
             )
 
     def _check_range(self, box: np.ndarray, space: Any) -> None:
-        """Without bounds, actions that overflow are a mistake, and small ones only may be."""
+        """For data without bounds: raises if its actions are too large, and warns if too small."""
         (low, high), seen = box, [self.low, self.high]
         slack = (high - low) / 4  # Scripts often add noise, and leave the clipping to the env.
         problem = f"This prior's actions run {span(seen)}, but the env takes {space}."
@@ -125,7 +125,7 @@ class Layout:
 
 
 def span(bounds: Any) -> str:
-    """A low and a high, for a message."""
+    """Formats a low and a high for an error message."""
     low, high = np.round(bounds, 2)
     return f"from {low} to {high}"
 
@@ -150,11 +150,11 @@ class PriorInput(Wrapper):
 
 
 class ConditionBuilder:
-    """The past actions of N envs, and the conditions that they make with each observation.
+    """Keeps the past actions of N envs, and joins them with observations into conditions.
 
     Args:
         actions, observations: The spaces of one env.
-        observe: Add the past actions to the observation.
+        observe: Append the past actions to the observation.
     """
 
     def __init__(
@@ -181,7 +181,7 @@ class ConditionBuilder:
             self._past[rows] = np.concatenate([self._past[rows], ran], 1)[:, -self.layout.history :]
 
     def conditions(self, observations: Any, frames: Any) -> np.ndarray:
-        """(N, width), from the envs' own observations and, if the layout has a `view`, frames."""
+        """Returns (N, width), from the envs' observations and, if the layout has a view, frames."""
         layout, found = self.layout, by_path(observations)
         parts = [self._past, *(arrays.to_numpy(found[key]) for key in layout.state)]
         if layout.image_from != FRAMES:
@@ -222,26 +222,29 @@ class Conditions(Wrapper):
         self._builder = ConditionBuilder(self.layout, *spaces, 1, observe)
         self.observation_space = self._builder.observation_space
         if self.layout.image or "desired_goal" in self.layout.state:
-            self.refuse_relabelling("the action that a latent stands for depends on the goal")
+            self.refuse_relabelling("the action that a latent decodes to depends on the goal")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._builder.reset(0, seed)
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._told(observation, info, no_action(self.action_space))
+        return self._with_condition(observation, info, no_action(self.action_space))
 
     def step(self, action: Any) -> Step:
         executed = np.array(action)
         observation, reward, terminated, truncated, info = self.env.step(action)
         ran = executed.reshape(1, self.layout.chunk, -1)[:, : info.get("chunk_steps")]
         self._builder.push(slice(None), ran)
-        observation, info = self._told(observation, info, executed)
+        observation, info = self._with_condition(observation, info, executed)
         return observation, reward, terminated, truncated, info
 
-    def _told(self, observation: Any, info: Info, executed: Any) -> tuple[Any, Info]:
+    def _with_condition(self, observation: Any, info: Info, executed: Any) -> tuple[Any, Info]:
         self.inner_observation = observation
-        own = arrays.batch_of_one(self._input.latest) if self.layout.reads_observation else {}
+        inputs = arrays.batch_of_one(self._input.latest) if self.layout.reads_observation else {}
         frames = self._view and self._frames.frame(self._view)[None]
-        added = {"executed_action": executed, CONDITION: self._builder.conditions(own, frames)[0]}
+        added = {
+            "executed_action": executed,
+            CONDITION: self._builder.conditions(inputs, frames)[0],
+        }
         return self._builder.observed(observation, 0), {**info, **added}
 
 

@@ -22,7 +22,7 @@ _ENDS = ("terminals", "timeouts", "terminations", "truncations", "terminated", "
 
 @dataclass
 class Episode:
-    """T steps. `arrays` has "observations/KEY" and "frames", whose row t is what action t saw."""
+    """T steps. `arrays` has "observations/KEY" and "frames". Their row t comes before action t."""
 
     name: str
     actions: np.ndarray
@@ -61,7 +61,7 @@ class Episode:
 
 
 def episodes(source: Any, frames: bool = True) -> Iterator[Episode]:
-    """Reads one at a time. Without `frames`, those of a file are left unread."""
+    """Yields the episodes of a source one at a time. With `frames` False, files skip theirs."""
     if isinstance(source, str | os.PathLike):
         yield from _at_path(source, frames)
     elif hasattr(source, "iterate_episodes"):
@@ -113,7 +113,7 @@ def _at_path(source: Any, frames: bool) -> Iterator[Episode]:
 
 
 def _split(name: str, given: Mapping[str, Any]) -> Iterator[Episode]:
-    """One episode, or several laid end to end with a flag on the last step of each."""
+    """Yields one episode, or several if flags such as "terminals" mark their last steps."""
     if "actions" not in given:
         raise ValueError(f'{name} has no "actions". They are an array with a row for each step.')
     actions = np.asarray(given["actions"])

@@ -27,16 +27,18 @@ _SAMPLE = 100_000  # Rows from which means and ranges are taken.
 
 @dataclass(frozen=True, kw_only=True)
 class PriorSettings(Recipe):
-    """What `fit` takes, beside the settings of every fit.
+    """The settings of `rw.priors.fit`, beside those of every fit.
 
     Attributes:
-        condition: "actions", "state", "image", a list of them, or None.
-        history: With "actions", how many past ones.
-        chunk: Actions that one latent decodes to.
+        condition: What the flow is conditioned on: "actions", "state", "image", a list of them, or
+            None.
+        history: With "actions", the number of past actions.
+        chunk: The number of actions that one latent decodes to.
         keys: With "state", the entries of a dict observation. By default, all but images and
             "achieved_goal".
-        side: With "image", the length of its shorter side.
-        noise: Added to the actions, in standard deviations, so that repeated values have a density.
+        side: With "image", the length of the image's shorter side.
+        noise: Gaussian noise on the actions, in standard deviations of the data. It gives repeated
+            values a finite density.
     """
 
     condition: str | Sequence[str] | None = "actions"
@@ -86,13 +88,13 @@ class _Likelihood(Task):
         self.network = network = Network(layout, **settings.network)
         sample, width = _sample(rows), len(layout.low)
         mean, std = sample.mean(0), sample.std(0)
-        # An action that never varies stays put. A state that never varies keeps its units.
+        # A constant action dimension stays constant. A constant state dimension is not scaled.
         std = np.where(std > 1e-6, std, np.where(np.arange(len(std)) < width, 1e-6, 1))
-        for values, own, condition in (
+        for values, action, condition in (
             (mean, network.mean, network.condition_mean),
             (std, network.std, network.condition_std),
         ):
-            own[:] = torch.tensor(np.tile(values[:width], layout.chunk))
+            action[:] = torch.tensor(np.tile(values[:width], layout.chunk))
             past = np.tile(values[:width], layout.history)
             condition[:] = torch.tensor(np.append(past, values[width:]))
 
@@ -123,7 +125,8 @@ def fit(data: Any, out: PathLike, **given: Any) -> Path:
 
     if (first := next(usable(), None)) is None:
         raise ValueError(
-            f"No episode has the {history + settings.chunk} steps that history and chunk take."
+            f"No episode has the {history + settings.chunk} steps that history and chunk need. "
+            "Give longer episodes, or lower these settings."
         )
     bounds = next((e.bounds for e in episodes(data, frames=False) if e.bounds), None)
     layout = dataclasses.replace(_layout(first, settings, history), bounds=bounds)
@@ -144,7 +147,7 @@ def fit(data: Any, out: PathLike, **given: Any) -> Path:
 
 
 def _layout(first: Episode, settings: PriorSettings, history: int) -> Layout:
-    """The sizes, from the first episode."""
+    """Returns a layout with the sizes of the first episode."""
     pictures = [key for key, a in first.arrays.items() if a.dtype == np.uint8 and a.ndim > 2]
     parts: dict[str, Any] = {"chunk": settings.chunk, "history": history}
     if settings.uses("state"):

@@ -18,7 +18,7 @@ class NormalBox(gym.spaces.Box):
 
 
 class Latents:
-    """One kind of latent space. Only "quantile" changes the agent's numbers on their way in."""
+    """One kind of latent space. Only "quantile" transforms a latent; the others just clip it."""
 
     def __init__(self, kind: str, margin: float) -> None:
         from scipy import special

@@ -15,18 +15,18 @@ from rewardwrap.training.models import describe_model, read_weights
 
 KIND = "prior"
 _BINS = 8
-_FURTHEST = 10.0  # In standard deviations. A state unlike any in the data is taken as this far.
+_FURTHEST = 10.0  # A normalised condition is clipped at this many standard deviations.
 
 
 class Network(nn.Module):
-    """Calling it decodes: normal (B, chunk * A) and conditions (B, width) give actions.
+    """The flow. Calling it decodes normal samples (B, chunk * A) under conditions (B, width).
 
     Args:
-        transforms: Coupling layers, each with two hidden layers of `hidden` units.
+        transforms: The number of coupling layers, each with two hidden layers of `hidden` units.
 
     Attributes:
-        mean, std: Of the actions in the data, once for each in a chunk.
-        condition_mean, condition_std: Of a condition's numbers before its image.
+        mean, std: The statistics of the data's actions, repeated for each action of a chunk.
+        condition_mean, condition_std: The statistics of a condition, without its image.
     """
 
     mean: Tensor
@@ -41,19 +41,19 @@ class Network(nn.Module):
         for prefix, size in {"": features, "condition_": self._numbers}.items():
             self.register_buffer(f"{prefix}mean", torch.zeros(size))
             self.register_buffer(f"{prefix}std", torch.ones(size))
-        self.eye = _eye(layout.size, hidden) if layout.image else None
+        self.eye = _image_encoder(layout.size, hidden) if layout.image else None
         sizes = {
             "context": self._numbers + hidden * bool(self.eye),
             "hidden_features": [hidden] * 2,
         }
         if features > 1:
             self.flow = zuko.flows.RealNVP(features, transforms=transforms, **sizes)
-        else:  # With nothing to couple, affine layers alone could give only a normal.
+        else:  # In one dimension, affine layers alone could only give a Gaussian.
             affine = zuko.flows.RealNVP(1, transforms=1, **sizes)
             splines = zuko.flows.NSF(1, transforms=2, bins=_BINS, **sizes)
             layers = [*affine.transform.transforms, *splines.transform.transforms]
             self.flow = zuko.flows.Flow(layers, affine.base)
-        for layer in self.flow.transform.transforms:  # It begins as the identity.
+        for layer in self.flow.transform.transforms:  # Each layer starts as the identity.
             for parameter in (layer.hyper[-1] if hasattr(layer, "hyper") else layer).parameters():
                 nn.init.zeros_(parameter)
 
@@ -64,13 +64,13 @@ class Network(nn.Module):
         return self.flow.transform(self._context(conditions))((actions - self.mean) / self.std)
 
     def log_prob(self, actions: Tensor, conditions: Tensor) -> Tensor:
-        """Of the actions in units of their standard deviation, (B,)."""
+        """Returns the log density of the standardised actions, (B,)."""
         return self.flow(self._context(conditions)).log_prob((actions - self.mean) / self.std)
 
     def traced(self, rows: int) -> Callable[[Tensor, Tensor], Tensor]:
-        """Itself for exactly `rows`, as a graph: most of an eager call goes on Python objects."""
+        """Returns a traced graph for exactly `rows`, as Python overhead dominates an eager call."""
         example = torch.zeros(rows, len(self.mean)), torch.zeros(rows, self.layout.width)
-        with warnings.catch_warnings(action="ignore"):  # Of shapes, which are fixed here.
+        with warnings.catch_warnings(action="ignore"):  # The tracer warns that shapes are fixed.
             return torch.jit.freeze(torch.jit.trace(self, example, check_trace=False))
 
     @staticmethod
@@ -90,8 +90,8 @@ class Network(nn.Module):
         return torch.cat([numbers, self.eye(images.permute(0, 3, 1, 2) / 127.5 - 1).float()], 1)
 
 
-def _eye(size: tuple[int, int], features: int) -> nn.Module:
-    """Three convolutions that each halve the image, and a linear layer. All couplings share it."""
+def _image_encoder(size: tuple[int, int], features: int) -> nn.Module:
+    """The image encoder that all couplings share: three stride-2 convolutions, then linear."""
     layers: list[nn.Module] = []
     for channels in (3, 16, 16):
         layers += [nn.Conv2d(channels, 16, 3, stride=2, padding=1), nn.SiLU()]
@@ -101,7 +101,7 @@ def _eye(size: tuple[int, int], features: int) -> nn.Module:
 
 def load(folder: PathLike) -> Network:
     path, header = describe_model(folder, KIND)
-    with seeded(torch.device("cpu"), 0):  # The caller's random stream is left alone.
+    with seeded(torch.device("cpu"), 0):  # The caller's random state is not changed.
         network = Network(Layout(**header["layout"]), **header["network"])
     network.load_state_dict(read_weights(path))
     return network.eval().requires_grad_(False)

@@ -13,19 +13,19 @@ from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, 
 
 
 class Decoder:
-    """The latest condition of each env, and the actions of `space` that latents then stand for."""
+    """Keeps each env's latest condition, and decodes latents into actions of `space` with it."""
 
     def __init__(self, flow: Flow, space: Any, rows: int) -> None:
         self._flow, self._space = flow, space
         self._conditions = np.zeros((rows, flow.layout.width), np.float32)
         self._decode: Any = None
-        self._is_told = False
+        self._has_conditions = False
 
-    def tell(self, rows: Any, conditions: np.ndarray) -> None:
-        self._conditions[rows], self._is_told = conditions, True
+    def set_conditions(self, rows: Any, conditions: np.ndarray) -> None:
+        self._conditions[rows], self._has_conditions = conditions, True
 
     def __call__(self, latents: Any) -> np.ndarray:
-        if not self._is_told:
+        if not self._has_conditions:
             raise reset_needed()
         with without_autocast():
             if self._decode is None:
@@ -71,17 +71,20 @@ class FlowPrior(Wrapper):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._decoder.tell(0, info.pop(CONDITION))
+        self._decoder.set_conditions(0, info.pop(CONDITION))
         return observation, info
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(self._decoder(action)[0])
-        self._decoder.tell(0, info.pop(CONDITION))
+        self._decoder.set_conditions(0, info.pop(CONDITION))
         return observation, reward, terminated, truncated, info
 
 
 class VectorFlowPrior(VectorWrapper):
-    """In each autoreset mode, an env's latest info holds the condition of its next real step."""
+    """`FlowPrior` for a vector env.
+
+    In every autoreset mode, an env's latest info holds the condition of its next real step.
+    """
 
     def __init__(self, env: VectorEnv, flow: Flow) -> None:
         super().__init__(env)
@@ -92,15 +95,15 @@ class VectorFlowPrior(VectorWrapper):
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         observations, infos = self.env.reset(seed=seed, options=options)
-        return observations, self._heard(infos)
+        return observations, self._take_conditions(infos)
 
     def step(self, actions: Any) -> Any:
         *step, infos = self.env.step(like(actions, self._decoder(to_numpy(actions))))
-        return *step, self._heard(infos)
+        return *step, self._take_conditions(infos)
 
-    def _heard(self, infos: Info) -> Info:
-        told = infos.pop(f"_{CONDITION}")
-        self._decoder.tell(told, infos.pop(CONDITION)[told])
+    def _take_conditions(self, infos: Info) -> Info:
+        rows = infos.pop(f"_{CONDITION}")
+        self._decoder.set_conditions(rows, infos.pop(CONDITION)[rows])
         if isinstance(final := infos.get("final_info"), dict):
             for key in (CONDITION, f"_{CONDITION}"):
                 final.pop(key, None)

@@ -110,7 +110,7 @@ def build(reward: RewardLike) -> list[Reward]:
 
 
 def _refuse_sentence(demo: str | os.PathLike[str]) -> None:
-    """Text with a space that names nothing on disk, and has no folder, suffix or wildcard."""
+    """Raises if a missing path looks like a sentence: a space, but no folder, suffix or glob."""
     if not isinstance(demo, str) or os.path.exists(demo):
         return
     if " " in demo.strip() and not re.search(r"[/\\*\[]|\.\w+$", demo):

@@ -1,4 +1,4 @@
-"""Rewards that score each frame or clip by itself, and pay that, its change or the last one."""
+"""The base class of rewards that score each frame or clip independently."""
 
 from typing import Any, Unpack
 
@@ -20,8 +20,9 @@ class ClipScorer(Reward):
     """A subclass calls `look_at` and implements `score_clips`.
 
     Args:
-        pay: "score"; "change", which is gamma * score - the score before, starting from the reset
-            frame's; or "end", which is the score, once, when the episode ends.
+        pay: "score" pays each score. "change" pays gamma * score - the previous score, starting
+            from the reset frame's. "end" pays one score when the episode ends.
+        gamma: The discount for `pay="change"`.
     """
 
     extras = ("raw",)
@@ -37,7 +38,7 @@ class ClipScorer(Reward):
         self.declare(first_frame=pay == "change")
 
     def look_at(self, frames: int, every: int, window: int | str | None) -> None:
-        """Asks for a clip in `every` steps or, where one frame will do, for every step."""
+        """Declares one clip every `every` steps or, if `frames` is 1, a frame on every step."""
         if frames == 1 and window is not None:
             raise ValueError(f"{window=} needs a clip. Use a video encoder, or set frames above 1.")
         self.declare(every=every)
@@ -48,7 +49,7 @@ class ClipScorer(Reward):
             self.declare(frames=frames, window=clip_span(span, every))
 
     def score_clips(self, clips: Array, batch: Batch) -> Any:
-        """uint8 (B, T, H, W, 3), which are the frames of `batch`, to (B,)."""
+        """Maps the frames of `batch`, as uint8 clips (B, T, H, W, 3), to scores (B,)."""
         raise NotImplementedError
 
     def score_batch(self, batch: Batch, learn: bool) -> Any:

@@ -1,4 +1,4 @@
-"""A reward's goals: checked, read, chosen for each episode, and embedded once."""
+"""Reads a reward's goals, picks one for each episode, and caches their embeddings."""
 
 import operator
 import weakref
@@ -18,20 +18,19 @@ from rewardwrap.media.videos import Video
 Goal = TypeVar("Goal")
 Texts = str | Sequence[str]
 
-_MAX_KEPT = 2**14  # Of the sentences that episodes have brought, the oldest are embedded again.
+_MAX_KEPT = 2**14  # The most cached embeddings. Beyond this, the oldest are dropped.
 
 
 class Goals(Generic[Goal]):
-    """One goal, or one for each episode.
+    """One fixed goal, or one goal for each episode.
 
-    The entry `goal_key` of an episode's reset then picks a goal from a dict, or fills in a template
-    such as "a robot that can {task}". The template "{task}" alone also takes an image.
+    With a `goal_key`, that entry of an episode's reset picks a goal from a dict, or fills in a
+    template such as "a robot that can {task}". The template "{task}" alone also takes an image.
 
     Args:
-        reward: Is made to ask for that entry.
+        reward: The reward, which is made to declare `goal_key` as an input.
         read: Checks and prepares one goal. The goals of a dict are all read at once.
-        embed: Turns a list of read goals into what the reward compares with, on first use. Only
-            a reward that has it can take a template.
+        embed: Embeds a list of read goals, on first use. Templates are supported only with this.
         find: For goals that are videos or images, lists a goal's videos. `read` is given that list.
     """
 
@@ -64,10 +63,10 @@ class Goals(Generic[Goal]):
 
     @property
     def videos(self) -> list[Video]:
-        return [video for own in self._videos.values() for video in own]
+        return [video for videos in self._videos.values() for video in videos]
 
     def match(self, reward: Reward, run: Run, strict: bool = False) -> None:
-        """Reads again the goals that are turned or BGR, compared with the env. See `match_env`."""
+        """Reads a goal again if it is rotated or BGR compared with the env. See `match_env`."""
         self._is_turned, is_one_task = reward.is_turned, len(self._videos) == 1
         for name, videos in self._videos.items():
             matched = match_env(videos, reward.view, run, strict=strict, is_same_task=is_one_task)
@@ -75,7 +74,7 @@ class Goals(Generic[Goal]):
                 self.by_name[name], self._embedded = self._read(matched), {}
 
     def name(self, episode: Episode) -> str:
-        """Which of `by_name` is the episode's goal."""
+        """Returns the key in `by_name` of the episode's goal."""
         return self._checked(self._value(episode))
 
     def of(self, episode: Episode) -> Goal:
@@ -85,20 +84,21 @@ class Goals(Generic[Goal]):
         return self.embedded_for([self._value(episode)])[0][0]
 
     def embedded_for_batch(self, batch: Batch) -> tuple[list[Any], np.ndarray]:
-        """The distinct embedded goals of a batch, and which of them each item has, (B,)."""
+        """Returns a batch's distinct goal embeddings, and each item's index into them, (B,)."""
         if self._key is None:
             return self.embedded_for([""])[0], np.zeros(len(batch.steps), int)
         goals, indices = self.embedded_for(batch.reset_info[self._key])
         return goals, indices.repeat(batch.counts)
 
     def embedded_for(self, values: Any) -> tuple[list[Any], np.ndarray]:
-        """The distinct embedded goals for some values of the entry, and which of them each has."""
+        """Returns the distinct goal embeddings for values of `goal_key`, and each value's index."""
         keys = [id(value) if getattr(value, "ndim", 0) > 1 else str(value) for value in values]
         distinct = dict(zip(keys, values, strict=True))
         if new := {key: value for key, value in distinct.items() if key not in self._embedded}:
             assert self._embed is not None
             self._embedded.update(zip(new, self._embed(self._read_all(new)), strict=True))
-            for key in (key for key in new if isinstance(key, int)):  # It goes with its image.
+            # An image's embedding is dropped when the image is freed.
+            for key in (key for key in new if isinstance(key, int)):
                 weakref.finalize(new[key], self._embedded.pop, key, None)
         goals, places = (
             [self._embedded[key] for key in distinct],
@@ -137,7 +137,7 @@ class Goals(Generic[Goal]):
         return [self._read(self._found(goal) if self._find else goal) for goal in filled]
 
     def _found(self, goal: Any) -> list[Video]:
-        """An episode's image is as the env draws it, so it is turned if the frames are."""
+        """A goal image from the env is rotated upright whenever the env's frames are."""
         assert self._find is not None
         if self._is_turned and not isinstance(goal, str):
             return [changed(video, TRANSFORMS["rotate_180"]) for video in self._find(goal)]

@@ -18,7 +18,7 @@ _OUTPUTS = {
     "progress": ("outputs_progress", "progress_pred"),
     "success": ("outputs_success", "success_probs"),
 }
-_SHORT_SIDE = 240  # That of Robometer's data. Its server takes frames at whatever size they come.
+_SHORT_SIDE = 240  # As in Robometer's training data. Its server does not resize frames.
 _ROUNDING = 0.02  # How far outside [0, 1] a server that works in bf16 can stray.
 
 
@@ -80,10 +80,12 @@ class Robometer(ClipScorer):
             clips = np.array([[resize(frame, size) for frame in clip] for clip in clips])
         goals, indices = self._texts.embedded_for_batch(batch)
         texts = [goals[index] for index in indices]
-        pairs = [(clip, text) for clip, own in zip(clips, texts, strict=True) for text in own]
+        pairs = [
+            (clip, text) for clip, wordings in zip(clips, texts, strict=True) for text in wordings
+        ]
         batches = (pairs[i : i + self._batch_size] for i in range(0, len(pairs), self._batch_size))
         scores = np.concatenate([self._ask(part) for part in batches])
-        counts = np.array([len(own) for own in texts])
+        counts = np.array([len(wordings) for wordings in texts])
         return np.add.reduceat(scores, counts.cumsum() - counts) / counts
 
     def _ask(self, batch: Sequence[tuple[np.ndarray, str]]) -> np.ndarray:

@@ -24,7 +24,7 @@ def open_engine(
     watch: PathLike | None = None,
     **payment: Any,
 ) -> Engine:
-    """An engine that pays `reward`, with the reward objects of the id `share` if it has any.
+    """Returns an engine for `reward`. It reuses the reward objects of open envs of id `share`.
 
     Args:
         watch: A folder in which to log each episode.
@@ -41,14 +41,14 @@ def open_engine(
 
 
 def _shared(key: tuple[str, str], training: bool) -> list[Reward]:
-    """A training env that is made once the id's rewards have been trained on starts a new run."""
+    """Returns the rewards to reuse. A new training env does not reuse ones that have trained."""
     engines = [engine for engine, its_key in _ENGINES.items() if its_key == key and engine.is_open]
     rewards = engines[-1].rewards if engines else []
     return [] if training and any(reward.schedule.has_trained for reward in rewards) else rewards
 
 
 def _identity(value: Any) -> Any:
-    """`gym.make` copies an id's arguments, so only a reward object can be known by its address."""
+    """`gym.make` copies an id's arguments, so only a reward object is identified by its `id`."""
     if isinstance(value, Recording):
         return describe(vars(value))
     return id(value) if isinstance(value, Reward) else repr(value)

@@ -64,7 +64,9 @@ class Success(Reward):
         if len(given := [form for form, value in forms.items() if value is not None]) != 1:
             raise ValueError(f"success needs one of key=, predicate= and oracle=, got {given}.")
         if (task is not None) + (goal_key is not None) != (oracle is not None):
-            raise ValueError("oracle= goes with one of task= and goal_key=, and they only with it.")
+            raise ValueError(
+                "oracle= needs exactly one of task= and goal_key=. Without an oracle, give neither."
+            )
         test: Any = _imported(predicate)
         if key is not None:
             test = _Entry(key)
@@ -89,7 +91,7 @@ class Success(Reward):
 
 @dataclass(frozen=True)
 class _AtLeast:
-    """A probe. With a `key`, a batched simulator's entry is tested for all its envs at once."""
+    """The success test. With a `key`, a batched simulator is tested for all its envs at once."""
 
     test: Predicate
     threshold: float
@@ -140,7 +142,7 @@ class _Oracle:
                 f'The oracle needs "scene_info" in the reset\'s info, which has {list(start)}. '
                 "CALVIN's own reset gives no info: return env.get_info() from your wrapper's."
             )
-        # The oracle itself answers "no" for ever to a name that it does not know.
+        # For an unknown task name, the oracle would silently never report success.
         task = self.task if self.goal_key is None else start[self.goal_key]
         wanted = {check_choice("task", task, self.oracle.tasks)}
         return bool(self.oracle.get_task_info_for_set(start, now, wanted))

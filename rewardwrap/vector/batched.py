@@ -22,15 +22,17 @@ from rewardwrap.wrappers.capture import refuse_stateless
 
 
 class BatchedEnv(VectorWrapper):
-    """Works out from the autoreset mode what each env did, and applies each option to arrays.
+    """Applies each option to the arrays of a whole batch, and captures the rewards' inputs.
+
+    The autoreset mode tells it which envs stepped and which were reset.
 
     Args:
         options: Their `action_prior` is None, or a flow's per-env spec.
-        needs: Of the rewards, by name.
+        needs: The needs of the rewards, by name.
 
     Attributes:
-        source: For the engine.
-        stepped, started: What the latest call captured for it.
+        source: The engine's `Source`.
+        stepped, started: The step and the resets that the latest call captured.
     """
 
     def __init__(
@@ -141,7 +143,7 @@ class BatchedEnv(VectorWrapper):
             self._seen = arrays.copy(observations)
 
     def _before_reset(self, now: Snapshot, key: str | None, ended: np.ndarray) -> Snapshot:
-        """The step itself, for a vector env that has already reset the envs that ended."""
+        """Returns the step's own results, for a vector env that has already reset ended envs."""
         infos: Any = now.infos
         if self._keeps_seen:
             finals = self._seen
@@ -163,8 +165,8 @@ class BatchedEnv(VectorWrapper):
             return final
         return Snapshot(self.num_envs, now.observations, infos, final=final, ended=ended)
 
-    def _observed(self, own: Any) -> Any:
-        observations = self._observations.output() if self._observations else own
+    def _observed(self, inner: Any) -> Any:
+        observations = self._observations.output() if self._observations else inner
         return self._conditions.observed(observations) if self._conditions else observations
 
     def _finals(self, last: Snapshot, given: Any, ended: np.ndarray) -> Any:
@@ -185,13 +187,13 @@ class BatchedEnv(VectorWrapper):
 
 
 def _kept_action(action: Any) -> Any:
-    """A copy, as the env may edit it. A trainer's autocast must not change what a reward gets."""
+    """Copies an action, as the env may edit it. A half-precision tensor becomes float32."""
     is_half = arrays.is_tensor(action) and action.is_floating_point() and action.itemsize < 4
     return action.detach().float() if is_half else arrays.copy(action)
 
 
 def _unless_overwritten(final: Any, latest: Any, seen: Any) -> Any:
-    """A task that returns its camera's own buffer has drawn the next episode over the final one."""
+    """Returns `seen` if `final` is the camera's own buffer, which the reset has overwritten."""
     return seen if final.data_ptr() == latest.data_ptr() else final
 
 
@@ -206,4 +208,4 @@ def _seeds(seed: Any, rows: np.ndarray, num_envs: int) -> dict[int, int]:
     seeds = np.asarray(arrays.to_numpy(seed))
     seeds = seeds + rows if seeds.ndim == 0 else seeds[rows] if len(seeds) == num_envs else seeds
     pairs = zip(rows.tolist(), seeds.tolist(), strict=False)
-    return {row: own for row, own in pairs if own is not None}
+    return {row: row_seed for row, row_seed in pairs if row_seed is not None}

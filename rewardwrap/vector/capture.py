@@ -25,24 +25,27 @@ class BatchCapture:
     """The engine's `Source` for envs that cannot be wrapped one by one.
 
     Args:
-        needs: Of all the rewards, active or not.
-        remedy: The call that works, for refusals.
+        needs: The needs of all the rewards, active or not.
+        remedy: The advice that error messages end with.
 
     Attributes:
-        reads_success: Whether each step says which envs succeeded.
+        reads_success: Whether each step reports which envs succeeded.
     """
 
     def __init__(
         self, needs: dict[str, Needs], num_envs: int, frames: BatchFrames | None, remedy: str
     ) -> None:
         for name, each in needs.items():
-            wishes = {
+            features = {
                 "ends episodes": each.probe_ends,
                 "has its own camera": each.view is not None and each.view.camera is not None,
                 "reads the simulator": each.sensor is not None,
             }
-            for wish in filter(wishes.get, wishes):
-                raise ValueError(f"Reward {name!r} {wish}, so it must sit in each env. {remedy}")
+            for feature in filter(features.get, features):
+                raise ValueError(
+                    f"Reward {name!r} {feature}, so it needs a wrapper around each env, which "
+                    f"this vector env does not allow. {remedy}"
+                )
         self._frames: Any = frames
         self._keys = [key for each in needs.values() for key in each.reset_info]
         probes = [each.probe for each in needs.values() if each.probe]
@@ -100,7 +103,7 @@ class BatchCapture:
         return Step(*summarised(stepped, *flags), arrays.floats(rewards, rewards), samples, success)
 
     def check_demos(self, rewards: Sequence[Reward]) -> None:
-        """Sets up the rewards that have demos, on a stand-in that shows the first env's frame."""
+        """Sets up the rewards that have demos, with the first env's frame in place of an env."""
         for reward in rewards:
             if not reward.is_set_up and getattr(reward, "demos", None):
                 view = reward.view._replace(sees_context=False)
@@ -161,7 +164,7 @@ class BatchCapture:
 
 
 def _values(batch: Any) -> np.ndarray:
-    """Each row of `batch` as an object. Names and numbers come to the host, and images stay."""
+    """Returns each row as an object. Strings and numbers go to the host; images stay on device."""
     if isinstance(batch, Mapping):
         columns = zip(*map(_values, batch.values()), strict=True)
         return arrays.objects([dict(zip(batch, row, strict=True)) for row in columns])

@@ -1,4 +1,4 @@
-"""Frames for a whole batch of envs, on the device that the simulator drew them on."""
+"""Frames for a whole batch of envs, on the simulator's device."""
 
 import copy
 import operator
@@ -20,17 +20,17 @@ _CHECKED_DRAW = 3
 """Some simulators' first frames are black, so the frames of this draw are checked."""
 
 _ROUNDING = 1e-3
-"""How far a float frame may stray outside 0 to 1. It is under half of one level of 255."""
+"""How far a float frame may lie outside [0, 1]. This is less than half of one uint8 level."""
 
 
 class BatchFrames:
     """Takes frames from `render()` or from the observations.
 
     Args:
-        space: Of one env's observations.
-        render_mode: None if `render()` could not show an episode's last step.
-        context: Visual changes. They are made on the host, for one env at a time.
-        remedy: The call that works, for refusals.
+        space: The observation space of one env.
+        render_mode: None if `render()` cannot show an episode's last step.
+        remedy: The advice that error messages end with.
+        context: Visual changes. They are applied on the host, for one env at a time.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class BatchFrames:
             self._looks[row].step()
 
     def draw(self, snapshot: Snapshot, view: View, rows: np.ndarray) -> Array:
-        """uint8 (R, H, W, 3). They may be the simulator's own buffer."""
+        """Returns uint8 frames (R, H, W, 3), which may be the simulator's own buffer."""
         frames = as_frames(snapshot.read(self._images, rows))
         self._draws += 1
         if self._draws == _CHECKED_DRAW and not frames.any():
@@ -99,7 +99,7 @@ def as_frames(images: Array) -> Array:
     if frames.ndim == 4 and frames.shape[-1] != 3 and not channels_last(frames.shape[1:]):
         frames = xp.moveaxis(frames, 1, 3)
     if frames.ndim != 4 or frames.shape[-1] not in (1, 3, 4) or frames.dtype != xp.uint8:
-        as_frame(arrays.to_numpy(images[0]))  # It raises, and names the fault.
+        as_frame(arrays.to_numpy(images[0]))  # This raises an error that names the problem.
     return xp.tile(frames, (3,)) if frames.shape[-1] == 1 else frames[..., :3]
 
 

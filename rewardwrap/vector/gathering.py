@@ -1,4 +1,4 @@
-"""Joins the captures that each env of a vector env sends, here or from a worker, into arrays."""
+"""Joins the captures of a vector env's sub-envs, local or in workers, into arrays."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -40,7 +40,7 @@ class GatheredEnvs:
 
 
 def gather_start(captures: Captures) -> Start:
-    """The resets among `captures`."""
+    """Joins the captures that are resets."""
     resets = [(row, capture) for row, capture in captures if capture.is_reset]
     found = defaultdict(list)
     for row, capture in resets:
@@ -49,13 +49,16 @@ def gather_start(captures: Captures) -> Start:
     return Start(
         _rows(resets),
         _samples(resets),
-        {key: (_rows(own), arrays.objects([v for _, v in own])) for key, own in found.items()},
+        {
+            key: (_rows(pairs), arrays.objects([v for _, v in pairs]))
+            for key, pairs in found.items()
+        },
         {row: capture.seed for row, capture in resets if capture.seed is not None},
     )
 
 
 def gather_step(captures: Captures, env_rewards: Any) -> Step:
-    """The steps among `captures`. They say which rows stepped, whatever the autoreset mode."""
+    """Joins the captures that are steps. They show which rows stepped, in any autoreset mode."""
     steps = sorted((pair for pair in captures if not pair[1].is_reset), key=lambda pair: pair[0])
     stepped, terminated, truncated, success = np.zeros((4, len(env_rewards)), bool)
     has_success = False
@@ -77,7 +80,7 @@ def _samples(captures: Captures) -> dict[str, Samples]:
     for row, capture in captures:
         for name, (_, fields) in capture.samples.items():
             by_name[name].append((row, fields))
-    return {name: (_rows(own), _joined([f for _, f in own])) for name, own in by_name.items()}
+    return {name: (_rows(pairs), _joined([f for _, f in pairs])) for name, pairs in by_name.items()}
 
 
 def _joined(parts: list[Fields]) -> Fields:

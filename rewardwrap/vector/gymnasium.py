@@ -27,7 +27,7 @@ from rewardwrap.wrappers.capture import CAPTURE
 
 
 class Gymnasium(VectorLibrary):
-    remedy = 'This works: rw.make_vec(id_or_function, num_envs, mode="async", **options).'
+    remedy = 'Make the envs with rw.make_vec(id_or_function, num_envs, mode="async", **options).'
     batch_options = ("action_scale", "action_prior", "pixels", "context", "lab", "frame_stack")
 
     def make(self, makers: list[Callable[[], Env]], **settings: Any) -> VectorEnv:
@@ -45,7 +45,10 @@ class Gymnasium(VectorLibrary):
         reads_infos = options.reward is not None or flow
         for layer in layers(env):
             if reads_infos and isinstance(layer, gym.wrappers.vector.DictInfoToList):
-                raise ValueError("Call rw.wrap first, and put DictInfoToList around the result.")
+                raise ValueError(
+                    "Rewards and flows need gymnasium's dict of infos. Call rw.wrap first, and "
+                    "put DictInfoToList around the result."
+                )
             if flow and isinstance(layer, gym.vector.VectorActionWrapper | VectorFlowPrior):
                 refuse_changed_space("action", layer)
 
@@ -54,7 +57,7 @@ class Gymnasium(VectorLibrary):
 
     def wrap_local_envs(self, env: VectorEnv, wrap_row: WrapRow) -> None:
         base: Any = env.unwrapped
-        rows = [wrap_row(own, row) for row, own in enumerate(base.envs)]
+        rows = [wrap_row(inner, row) for row, inner in enumerate(base.envs)]
         for layer in layers(env):
             for kind, wrapper in (
                 ("observation", gym.vector.VectorObservationWrapper),
@@ -96,16 +99,18 @@ class VectorReward(VectorWrapper):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         self.engine.prepare(self._source)
-        observations, own, terminated, truncated, infos = self.env.step(actions)
-        step, start = self._captured(infos, own)
+        observations, env_rewards, terminated, truncated, infos = self.env.step(actions)
+        step, start = self._captured(infos, env_rewards)
         payment = self.engine.step(step)
         if start is not None:
             self.engine.begin(start)
         infos = {**infos, **_infos(payment, step.stepped)}
         if isinstance(infos.get("final_info"), dict):
             infos["final_info"] = {**infos["final_info"], **_infos(payment, payment.ended)}
-        is_float_tensor = arrays.is_tensor(own) and own.is_floating_point()
-        rewards = arrays.copy(payment.rewards.to(own.dtype) if is_float_tensor else payment.rewards)
+        is_float_tensor = arrays.is_tensor(env_rewards) and env_rewards.is_floating_point()
+        rewards = arrays.copy(
+            payment.rewards.to(env_rewards.dtype) if is_float_tensor else payment.rewards
+        )
         return observations, rewards, terminated, truncated, infos
 
     def close(self, **kwargs: Any) -> None:
@@ -118,16 +123,16 @@ class VectorReward(VectorWrapper):
         return f"<VectorReward[{self.engine}], {self.env}>"
 
     def _begin(self, infos: Info) -> None:
-        """Tells the engine of the reset that gave `infos`."""
+        """Tells the engine about the reset that returned `infos`."""
         raise NotImplementedError
 
     def _captured(self, infos: Info, env_rewards: Any) -> tuple[Step, Start | None]:
-        """The step that gave `infos`, and the episodes that began in it."""
+        """Returns the step that gave `infos`, and the episodes that began in it."""
         raise NotImplementedError
 
 
 class GatheredVectorReward(VectorReward):
-    """For envs that each put their capture in their info."""
+    """The reward wrapper for envs that each put their capture in their info."""
 
     def __init__(self, env: VectorEnv, engine: Engine) -> None:
         self._envs = GatheredEnvs(env.unwrapped.call)  # type: ignore[attr-defined]
@@ -145,7 +150,7 @@ class GatheredVectorReward(VectorReward):
 
 
 class BatchedVectorReward(VectorReward):
-    """For envs that are captured as one batch."""
+    """The reward wrapper for envs that are captured as one batch."""
 
     env: Any
 
@@ -186,7 +191,7 @@ class _Workers(AsyncEnvs):
                 super().__init__(makers, shared_memory=False, **settings)
         self._supervisor = workers.Supervisor(self.processes, self.parent_pipes, timeout)
         self.parent_pipes = list(self._supervisor.pipes)
-        # An error that does not pickle never arrives.
+        # An error that cannot be pickled never arrives, so the wait needs a timeout.
         self.error_queue.get = functools.partial(self.error_queue.get, timeout=10)  # type: ignore[method-assign]
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
@@ -198,7 +203,7 @@ class _Workers(AsyncEnvs):
 
 
 def _take_captures(infos: Info) -> Captures:
-    """Takes the captures out of `infos`. An ending step's comes before its reset's."""
+    """Removes the captures from `infos`. An episode's last step comes before the next reset."""
     captures = []
     for part in (infos.get("final_info", {}), infos):
         part.pop(f"_{CAPTURE}", None)

@@ -15,14 +15,15 @@ from rewardwrap.wrappers.base import Info, VectorEnv, VectorWrapper
 
 
 class FromLab(VectorEnv):
-    """The innermost layer. It gives the env gymnasium's spaces, metadata and partial resets."""
+    """The innermost wrapper. It gives the env gymnasium's spaces, metadata and partial resets."""
 
     def __init__(self, env: Any) -> None:
         self.env, base = env, env.unwrapped
         if "num_actions" in vars(env) and env is not base:
             raise TypeError(
-                f"{type(env).__name__} is a trainer's view of the simulator. Call rw.wrap first, "
-                "and give the result to rewardwrap.integrations.rsl_rl or to that wrapper."
+                f"{type(env).__name__} is a trainer's wrapper, not the simulator. Call rw.wrap on "
+                "the simulator first, and give the result to rewardwrap.integrations.rsl_rl or to "
+                "that wrapper."
             )
         self.num_envs, self.render_mode = base.num_envs, base.render_mode
         self.single_observation_space = _gymnasium_space(base.single_observation_space)
@@ -37,7 +38,7 @@ class FromLab(VectorEnv):
 
     @functools.cached_property
     def observation_space(self) -> gym.Space[Any]:  # type: ignore[override]
-        """It is made on first use, as its bounds take gigabytes for thousands of cameras."""
+        """The space is made on first use, as its bounds take gigabytes for thousands of cameras."""
         return batch_space(self.single_observation_space, self.num_envs)
 
     @property
@@ -55,11 +56,11 @@ class FromLab(VectorEnv):
             some["env_ids"] = self._tensors(rows)
         options = simulators.without_rows(options) or None
         observations, extras = self.env.reset(seed=seed, options=options, **some)
-        return observations, _taken(extras)
+        return observations, _copy_extras(extras)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         observations, rewards, terminated, truncated, extras = self.env.step(self._tensors(actions))
-        return observations, rewards, terminated, truncated, _taken(extras)
+        return observations, rewards, terminated, truncated, _copy_extras(extras)
 
     def render(self) -> Any:
         return self.env.render()
@@ -75,7 +76,7 @@ class FromLab(VectorEnv):
 
 
 class LabEnv(VectorWrapper):
-    """The outermost layer. It takes `env_ids`, and its other attributes are the simulator's."""
+    """The outermost wrapper. Its reset takes `env_ids`, and other attributes are forwarded."""
 
     def reset(
         self, *, seed: Any = None, options: Info | None = None, env_ids: Any = None
@@ -107,15 +108,15 @@ class LabEnv(VectorWrapper):
         return self.unwrapped
 
 
-def _taken(extras: Info) -> Info:
-    """A copy of the dict that the simulator reuses, where a final observation would stay."""
+def _copy_extras(extras: Info) -> Info:
+    """Copies the dict that the simulator reuses, and removes its soon stale final observation."""
     infos = dict(extras)
     extras.pop("final_obs", None)
     return infos
 
 
 def _gymnasium_space(space: Any) -> gym.Space[Any]:
-    """mjlab has a Box and a Dict of its own."""
+    """Converts mjlab's own Box and Dict classes to gymnasium's."""
     if isinstance(space, gym.Space):
         return space
     if hasattr(space, "spaces"):

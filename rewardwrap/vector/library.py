@@ -17,7 +17,7 @@ class VectorLibrary(abc.ABC):
     """Builds and wraps the vector envs of one library.
 
     Attributes:
-        remedy: The call that takes every option, for error messages.
+        remedy: Advice for error messages. It names the call that supports every option.
         batch_options: The per-env options that it can also apply to a whole batch from outside.
     """
 
@@ -26,11 +26,11 @@ class VectorLibrary(abc.ABC):
 
     @abc.abstractmethod
     def make(self, makers: list[Callable[[], Env]], **settings: Any) -> Any:
-        """A vector env of new envs."""
+        """Makes a vector env of new envs."""
 
     @abc.abstractmethod
     def validate(self, env: Any, options: Options, flow: Flow | None) -> None:
-        """Refuses, before anything is changed, a vector env that cannot have these options."""
+        """Raises, before anything is changed, if the vector env cannot have these options."""
 
     @abc.abstractmethod
     def has_local_envs(self, env: Any) -> bool:
@@ -38,15 +38,15 @@ class VectorLibrary(abc.ABC):
 
     @abc.abstractmethod
     def wrap_local_envs(self, env: Any, wrap_row: WrapRow) -> None:
-        """Wraps each of those envs in place."""
+        """Wraps each of the local envs in place."""
 
     @abc.abstractmethod
     def wrap_batch(self, env: Any, options: Options, engine: Engine | None) -> Any:
-        """Applies the options and pays the reward from outside envs that cannot be reached."""
+        """Applies the options and the reward to the whole batch, as its envs are not local."""
 
     @abc.abstractmethod
     def add_reward(self, env: Any, engine: Engine | None) -> Any:
-        """Pays the reward for envs that each send their own captures."""
+        """Adds the reward around envs that each send their own captures."""
 
     @abc.abstractmethod
     def add_flow_and_seed(self, env: Any, flow: Flow | None, seed: int | None) -> Any:
@@ -55,6 +55,6 @@ class VectorLibrary(abc.ABC):
 
 def refuse_changed_space(kind: str, wrapper: Any) -> NoReturn:
     raise ValueError(
-        f"These options change the {kind} space, which {type(wrapper).__name__} has already "
-        "taken over. Call rw.wrap first, and put that wrapper around the result."
+        f"These options change the {kind} space, but {type(wrapper).__name__} was built for the "
+        "old space. Call rw.wrap first, and put that wrapper around the result."
     )

@@ -23,12 +23,12 @@ class BatchObservations:
     """Keeps each env's latest observation, as the per-env wrappers would give it.
 
     Args:
-        space: Of one env's own observations.
+        space: One env's observation space before the options.
         frames: A `BatchFrames`, if the options have `pixels`.
 
     Attributes:
-        space: Of one env's observations after the options.
-        latest: For all envs.
+        space: One env's observation space after the options.
+        latest: The observations of all envs.
     """
 
     def __init__(self, space: Any, options: Options, frames: Any) -> None:
@@ -65,7 +65,7 @@ class BatchObservations:
             arrays.map_arrays(lambda all, some: arrays.put(all, rows, some), self.latest, new)
 
     def output(self) -> Any:
-        """`latest` for the agent, which may change it in place. A stack is also our history."""
+        """Returns `latest`. A stack is copied, because the agent may change it in place."""
         return arrays.copy(self.latest) if self._stack > 1 else self.latest
 
 

@@ -10,12 +10,16 @@ from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Info, VectorEnv
 
 WHOLE_FINALS = "whole_final_obs"
-"""A key of `metadata`. If it is true, the final observation and info hold the step of every env,
-and not only of those that ended, which saves a copy of the frames."""
+"""A key of `metadata`. If it is true, the final observation and info are valid for every env.
+
+Otherwise they are valid only for the envs that ended, which costs a copy of the frames.
+"""
 
 OPTIONAL_FINALS = "optional_final_obs"
-"""A key of `metadata`. If it is true, an ending step may lack its final observation, and the
-observation before it stands in."""
+"""A key of `metadata`. If it is true, an episode's last step may lack its final observation.
+
+The observation of the step before is then used instead.
+"""
 
 ROW_OPTIONS = ("reset_mask", "env_idx")
 """Gymnasium's and ManiSkill's names for the envs of a partial reset."""
@@ -32,7 +36,7 @@ def maniskill_vector_env(env: Any) -> Any:
 
 
 def refuse_batch_as_one_env(env: Any) -> None:
-    """These simulators derive from `gym.Env`, though each step is that of a whole batch."""
+    """Raises for a batched simulator that derives from `gym.Env`, and so looks like one env."""
     if is_lab(env):
         raise TypeError(
             f"{type(env.unwrapped).__name__} is a batch of envs already. Make it yourself, and "
@@ -48,7 +52,7 @@ def refuse_batch_as_one_env(env: Any) -> None:
 
 
 def remedy(env: VectorEnv, usual: str) -> str:
-    """What to do about an option that a batch cannot have."""
+    """Returns this simulator's advice for an option that cannot be applied to a batch."""
     if maniskill_vector_env(env):
         return (
             "ManiSkillVectorEnv(env, auto_reset=False) can take frames from render(), and a "
@@ -92,7 +96,7 @@ def refuse_stale_first_frames(env: VectorEnv, name: str) -> None:
 
 
 def rows_to_reset(env: VectorEnv, options: Info | None) -> np.ndarray:
-    """`AsyncVectorEnv` knows only its own option, and hands the other to all of its envs."""
+    """Returns the rows that a reset's options select. `AsyncVectorEnv` reads only "reset_mask"."""
     names = ROW_OPTIONS[:1] if isinstance(env.unwrapped, AsyncVectorEnv) else ROW_OPTIONS
     rows = np.arange(env.num_envs)
     for name in names:
@@ -104,7 +108,7 @@ def rows_to_reset(env: VectorEnv, options: Info | None) -> np.ndarray:
 
 
 def reset_options(env: VectorEnv, options: Info | None) -> Info | None:
-    """A copy of `options` for the simulator. ManiSkill would ignore a mask, and reset all envs."""
+    """Copies `options` for the simulator. ManiSkill gets "env_idx", as it would ignore a mask."""
     if options and "reset_mask" in options and (maniskill := maniskill_vector_env(env)):
         import torch
 

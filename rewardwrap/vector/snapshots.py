@@ -1,4 +1,4 @@
-"""What a whole batch of envs shows at one moment: observations, infos and frames."""
+"""The observations, infos and frames of a whole batch of envs at one moment."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ class Snapshot:
 
     Attributes:
         infos: In gymnasium's layout, with an array for each key, or else a dict for each env.
-        final, ended: If some envs were reset within the step, what they showed before, and which.
+        final, ended: If some envs were reset within the step, their final snapshot and their mask.
     """
 
     num_envs: int
@@ -30,7 +30,7 @@ class Snapshot:
     ended: Any = None
 
     def read(self, read: Callable[["Snapshot", np.ndarray], Any], rows: np.ndarray) -> Any:
-        """What `read` finds for `rows`, each in the snapshot that holds its last step."""
+        """Applies `read` to `rows`. A row that was reset within the step is read from `final`."""
         if self.final is None or not (ended := self.ended[rows]).any():
             return read(self, rows)
         if ended.all():
@@ -59,7 +59,7 @@ class Snapshot:
         return self.select(arrays.map_arrays(self._column, self.infos[key]), rows)
 
     def infos_of(self, rows: np.ndarray) -> np.ndarray:
-        """A dict on the host for each of `rows`."""
+        """Returns an info dict on the host for each of `rows`."""
         if not isinstance(self.infos, Mapping):
             return arrays.objects([self.infos[row] for row in rows])
         skipped = (*FINAL_OBSERVATION, "final_info")
@@ -86,7 +86,7 @@ class Snapshot:
 
 
 def whole_batch(finals: Sequence[Any]) -> Any:
-    """Final observations as one batch, from a list that has None for the envs that go on."""
+    """Stacks a list of final observations. An env that has not ended, with None, gets a filler."""
     some = next(final for final in finals if final is not None)
     return arrays.map_arrays(_stacked, *(some if final is None else final for final in finals))
 

@@ -16,7 +16,7 @@ GRACE = 10.0  # Seconds that the envs get to close themselves.
 
 @contextlib.contextmanager
 def starting() -> Iterator[None]:
-    """Workers started in this block do not import the user's script, nor the torch that it does.
+    """Keeps workers that start in this block from importing the user's script, and so torch.
 
     Classes and functions of the script still reach them, because cloudpickle sends their code.
     """
@@ -34,7 +34,7 @@ def starting() -> Iterator[None]:
 
 
 class Supervisor:
-    """Watches over workers. Its `pipes` replace theirs, and raise if one dies or is stuck."""
+    """Monitors workers. Its `pipes` replace theirs, and raise if a worker dies or times out."""
 
     def __init__(self, processes: Sequence[Any], pipes: Sequence[Any], timeout: float) -> None:
         self.timeout = check_positive("timeout", timeout)
@@ -57,7 +57,7 @@ class Supervisor:
                 pipe.close()
 
     def fail(self, row: int, error: BaseException) -> NoReturn:
-        """Half an exchange leaves the envs out of step with each other, so all are stopped."""
+        """Stops all workers and raises, as an interrupted exchange leaves the envs out of sync."""
         if not isinstance(error, TimeoutError | KeyboardInterrupt):
             self._processes[row].join(1)
         self.stop(grace=0)

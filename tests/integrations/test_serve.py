@@ -38,9 +38,9 @@ with connected(None) as ray:
     @serve.deployment(ray_actor_options={"num_cpus": 0})
     class Other:
         def __init__(self):
-            from rewardwrap.integrations.serve.replica import keep_to_the_node_address
+            from rewardwrap.integrations.serve.replica import bind_to_node_address
 
-            keep_to_the_node_address()
+            bind_to_node_address()
 
     serve.run(Other.bind())
     print("Serving at", ray.get_runtime_context().gcs_address, flush=True)

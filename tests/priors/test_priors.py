@@ -137,7 +137,7 @@ EXPECTED = [[1.5, 2.25, 1.5, 2.25, 1.5], [1.5, 2.25, 3.125, 1.5, 2.25]]
 
 
 @pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
-@pytest.mark.parametrize("reach", ["in reach", "out of reach"])
+@pytest.mark.parametrize("reach", ["in reach", "cannot be wrapped one by one"])
 def test_one_call_decodes_for_a_vector_env(adder, mode, reach, monkeypatch):
     calls, run = [], network.Network.run
     monkeypatch.setattr(

@@ -190,7 +190,7 @@ FROM_THE_START = PerClip(lambda clips: clips[:, 0, 0, 0, 0], 2, 2, window="episo
         (Mjlab([2]), {"frames_from": "rgb"}, r"names 'rgb'.*\['policy', 'camera'\]"),
         (Mjlab([2]), {"action_repeat": 2}, "action_repeat must.*decimation"),
         (Mjlab([2]), {"action_scale": True}, "finite bounds"),
-        (TrainersWrapper(Mjlab([2])), {}, "rw.wrap first"),
+        (TrainersWrapper(Mjlab([2])), {}, "rw.wrap on the simulator first"),
         (IsaacLab([2], num_rerenders_on_reset=0), {"reward": FROM_THE_START}, "num_rerenders"),
     ],
 )

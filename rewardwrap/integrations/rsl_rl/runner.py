@@ -1,4 +1,4 @@
-"""An rsl_rl runner that also looks after the learned reward."""
+"""An rsl_rl runner that also relabels, saves and loads the learned reward."""
 
 import warnings
 from pathlib import Path
@@ -67,7 +67,8 @@ class _SavesRewards:
     env: VecEnv
 
     def save(self, path: PathLike, *args: Any, **kwargs: Any) -> None:
-        state.save(self.env, _rewards_of(path))  # First, so that no agent is without its rewards.
+        # The rewards are saved first, so that no checkpoint lacks them.
+        state.save(self.env, _rewards_of(path))
         super().save(path, *args, **kwargs)  # type: ignore[misc]
 
     def load(self, path: PathLike, load_cfg: Info | None = None, *args: Any, **kwargs: Any) -> Any:
@@ -76,13 +77,15 @@ class _SavesRewards:
             if (folder := _rewards_of(path)).exists():
                 state.load(self.env, folder)
             else:
-                message = f"{folder} is missing, so this agent's learned rewards start afresh."
+                message = (
+                    f"{folder} is missing, so this agent's learned rewards start from scratch."
+                )
                 warnings.warn(message, stacklevel=2)
         return infos
 
 
 class _RolloutRelabeler:
-    """Moves late rewards within PPO's rollout, before it computes returns from them."""
+    """Relabels delayed rewards in PPO's rollout, before PPO computes returns from them."""
 
     def __init__(self, algorithm: Any, envs: VecEnv, engine: Engine) -> None:
         self._storage, self._envs, self._engine = algorithm.storage, envs, engine
@@ -103,7 +106,7 @@ class _RolloutRelabeler:
         self._compute_returns(observations)
 
     def _add(self, credit: Any) -> None:
-        """Adds (N, K) to the latest K steps, which keeps what was bootstrapped for a time-out."""
+        """Adds (N, K) to the latest K steps. Adding keeps the value bootstrapped at a time-out."""
         stored = self._storage.rewards[: self._storage.step, :, 0]
         values = self._envs.tensor(credit).to(stored.device).T
         count = min(len(values), len(stored))

@@ -63,9 +63,9 @@ class VecEnv(rsl_rl.env.VecEnv):
         self.engine = next(iter(state.engines(env)), None)
         self.defers_credit = False
         self._resets_ended = simulators.autoreset_mode(env) is AutoresetMode.DISABLED
-        self._own, _ = env.reset()
-        self.device = torch.as_tensor(arrays.like(self._own, np.zeros(0))).device
-        self._observations = self._groups(self._own)
+        self._inner_observations, _ = env.reset()
+        self.device = torch.as_tensor(arrays.like(self._inner_observations, np.zeros(0))).device
+        self._observations = self._groups(self._inner_observations)
         self._lengths = torch.zeros(self.num_envs, dtype=torch.long, device=self.device)
         self._has_ended = self._lengths.bool()
         self._results: dict[str, Tensor] = {}
@@ -101,16 +101,19 @@ class VecEnv(rsl_rl.env.VecEnv):
         return self._observations
 
     def reset(self) -> tuple[TensorDict, Info]:
-        self._own, infos = self.env.reset()
-        self._observations, self._lengths = self._groups(self._own), self._lengths * 0
+        self._inner_observations, infos = self.env.reset()
+        self._observations, self._lengths = (
+            self._groups(self._inner_observations),
+            self._lengths * 0,
+        )
         return self._observations, infos
 
     def step(self, actions: Tensor) -> tuple[TensorDict, Tensor, Tensor, Info]:
         if self.clip_actions is not None:
             actions = actions.clamp(-self.clip_actions, self.clip_actions)
         actions = actions.reshape(self.num_envs, *self.env.single_action_space.shape or ())
-        step = self.env.step(arrays.like(self._own, actions.detach().clone()))
-        own, infos = step[0], step[4]
+        step = self.env.step(arrays.like(self._inner_observations, actions.detach().clone()))
+        observations, infos = step[0], step[4]
         rewards, terminated, truncated = map(self.tensor, step[1:4])
         dones = (terminated + truncated) > 0
         extras = {k: v for k, v in infos.items() if k not in ("episode", *FINAL_OBSERVATION)}
@@ -121,16 +124,18 @@ class VecEnv(rsl_rl.env.VecEnv):
             self._record(dones, infos, log)
             finals = next((infos[key] for key in FINAL_OBSERVATION if key in infos), None)
             if self._resets_ended:
-                extras["final_obs"] = self._groups(own)
+                extras["final_obs"] = self._groups(observations)
                 mask = {"reset_mask": arrays.to_numpy(dones)}
-                own, begun = self.env.reset(options=simulators.reset_options(self.env, mask))
+                observations, begun = self.env.reset(
+                    options=simulators.reset_options(self.env, mask)
+                )
                 log |= begun.get("log", {})  # mjlab reports on an episode when it resets it.
             elif finals is not None:
                 is_list = isinstance(finals, np.ndarray) and finals.dtype == object
                 extras["final_obs"] = self._groups(whole_batch(finals) if is_list else finals)
         count = self._has_ended.sum()  # The results of the other envs are 0.
         extras["log"] = log | {key: latest.sum() / count for key, latest in self._results.items()}
-        self._own, self._observations = own, self._groups(own)
+        self._inner_observations, self._observations = observations, self._groups(observations)
         self._lengths = (self._lengths + 1) * ~dones
         return self._observations, rewards, dones.long(), extras
 
@@ -147,8 +152,9 @@ class VecEnv(rsl_rl.env.VecEnv):
         expected = infos["learned_reward"] + self.engine.env_weight * infos["env_reward"]
         if not torch.allclose(paid, self.tensor(expected), atol=1e-6):
             raise ValueError(
-                "A wrapper has changed the learned reward, so its parts cannot be put back on "
-                "their steps. Use weight= or standardise= in its place, or every=1 and lag=0."
+                "A wrapper has changed the learned reward, so delayed rewards cannot be moved "
+                "back to their steps. Use weight= or standardise= instead of that wrapper, or "
+                "every=1 and lag=0."
             )
         if self.defers_credit:
             return paid
@@ -168,7 +174,7 @@ class VecEnv(rsl_rl.env.VecEnv):
         self._has_ended = self._has_ended | dones
 
     def _groups(self, observations: Any) -> TensorDict:
-        """Copies, since rsl_rl stores an observation only after the next step."""
+        """Returns copies, because rsl_rl stores an observation only after the next step."""
         groups = {}
         for path, values in by_path(observations).items():
             name, values = path or "policy", torch.as_tensor(values)
@@ -201,6 +207,6 @@ def _check(env: Any) -> None:
 
 def _cannot_stagger() -> Exception:
     return ValueError(
-        "This env has no max_episode_length and episode_length_buf, so its episodes cannot begin "
-        "part of the way through. Use init_at_random_ep_len=False."
+        "This env has no max_episode_length and episode_length_buf, so its episodes cannot start "
+        "at a random step. Use init_at_random_ep_len=False."
     )

@@ -1,4 +1,4 @@
-"""Keeps Stable-Baselines3's buffers as they would be if every step were paid at once."""
+"""Relabels Stable-Baselines3's buffers, as if no reward had been delayed."""
 
 import copy
 import math
@@ -16,7 +16,7 @@ from rewardwrap.wrappers.base import Info
 
 
 class BufferRelabeler:
-    """Keeps what each step of each env has earned. A subclass writes that into a buffer."""
+    """Tracks the reward that each step of each env has earned. A subclass writes the buffer."""
 
     def __init__(self, model: Any, engines: list[Engine]) -> None:
         self._model, self._engines = model, engines
@@ -24,7 +24,9 @@ class BufferRelabeler:
         self._rows = [(engine, row) for engine in engines for row in range(engine.num_envs)]
         self._steps = [StepRewards() for _ in self._rows]
         if len(self._rows) != model.n_envs or not all(engine.training for engine in engines):
-            raise ValueError("Only some of these envs pay a learned reward. Wrap them all alike.")
+            raise ValueError(
+                "Only some of these envs pay a learned reward. Wrap them all with the same options."
+            )
 
     def start_rollout(self) -> None:
         pass
@@ -35,9 +37,10 @@ class BufferRelabeler:
             paid = info["learned_reward"] + engine.env_weight * info["env_reward"]
             if not math.isclose(seen, paid, rel_tol=1e-5, abs_tol=1e-6):
                 raise ValueError(
-                    f"A wrapper turned the learned reward {paid:g} into {seen:g}, so its parts "
-                    "cannot be put back on their steps. Use weight=, standardise= or VecNormalize "
-                    "in place of that wrapper, or pay at once with every=1 and lag=0."
+                    f"A wrapper turned the learned reward {paid:g} into {seen:g}, so delayed "
+                    "rewards cannot be moved back to their steps. Use weight=, standardise= or "
+                    "VecNormalize instead of that wrapper, or remove the delay with every=1 and "
+                    "lag=0."
                 )
             steps.record(paid, info)
 
@@ -54,7 +57,7 @@ class BufferRelabeler:
                 steps.credit(values)
 
     def _take(self) -> np.ndarray:
-        """The oldest step's rewards, which leave the records."""
+        """Removes and returns the rewards of the oldest step."""
         return np.array([steps.earned.popleft() for steps in self._steps], np.float32)
 
 
@@ -76,7 +79,7 @@ class RolloutRelabeler(BufferRelabeler):
         if self._normaliser:
             self._normaliser.ret_rms, self._normaliser.returns = self._before
         changes = [self._normalised(self._take(), dones) - paid for paid, dones in self._stored]
-        buffer.rewards += changes  # Adding keeps what was bootstrapped for a timeout.
+        buffer.rewards += changes  # Adding keeps the value that was bootstrapped at a timeout.
         # Advantages are linear in the rewards, so the values of the last states are not needed.
         carried = np.zeros(buffer.n_envs)
         for index, (_, dones) in reversed(list(enumerate(self._stored))):
@@ -85,7 +88,7 @@ class RolloutRelabeler(BufferRelabeler):
         buffer.returns = buffer.advantages + buffer.values
 
     def _normalised(self, rewards: np.ndarray, dones: np.ndarray) -> np.ndarray:
-        """Takes `VecNormalize` through a step again, so that its statistics never see the sums."""
+        """Repeats a step of `VecNormalize`, so that its statistics see the relabelled rewards."""
         if not (normaliser := self._normaliser):
             return rewards
         if normaliser.training:
@@ -100,10 +103,10 @@ class ReplayRelabeler(BufferRelabeler):
     def __init__(self, model: Any, engines: list[Engine]) -> None:
         super().__init__(model, engines)
         self._buffer = model.replay_buffer
-        if isinstance(self._buffer, _Gate):  # An earlier `learn` was interrupted.
+        if isinstance(self._buffer, _BufferProxy):  # An earlier `learn` was interrupted.
             self._buffer = self._buffer.buffer
         self._held: deque[tuple[Any, ...]] = deque()
-        model.replay_buffer = _Gate(self._buffer, self._add)
+        model.replay_buffer = _BufferProxy(self._buffer, self._add)
 
     def end_rollout(self) -> None:
         if self._buffer.size() == 0 and self._model.num_timesteps > self._model.learning_starts:
@@ -118,7 +121,8 @@ class ReplayRelabeler(BufferRelabeler):
     def _add(
         self, obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, infos: Any
     ) -> None:
-        if len(self._held) == len(self._steps[0].earned):  # `learn` is running without us.
+        # `learn` is running without the callback.
+        if len(self._held) == len(self._steps[0].earned):
             self._buffer.add(obs, next_obs, action, reward, done, infos)
             return
         self._held.append((*copy.deepcopy((obs, next_obs, action, done)), infos))
@@ -131,8 +135,8 @@ class ReplayRelabeler(BufferRelabeler):
             self._buffer.add(*transition, self._take(), done, infos)
 
 
-class _Gate:
-    """Stands for a replay buffer in all but `add`, and is saved as that buffer."""
+class _BufferProxy:
+    """A proxy for a replay buffer that intercepts `add`. It is pickled as that buffer."""
 
     def __init__(self, buffer: Any, add: Callable[..., None]) -> None:
         self.buffer, self.add = buffer, add

@@ -86,7 +86,7 @@ class RewardCallback(BaseCallback):
         infos = self.locals["infos"]
         if not self._engines and "step_rewards" in infos[0]:
             raise ValueError(
-                "Each worker has its own reward, out of this callback's reach. "
+                "Each worker has its own reward, which this callback cannot access. "
                 + StableBaselines3.remedy
             )
         self._store_executed(infos)
@@ -115,7 +115,7 @@ class RewardCallback(BaseCallback):
         self._claim.close()
 
     def _store_executed(self, infos: list[dict[str, Any]]) -> None:
-        """Where ez-greedy replaced an action, a replay buffer gets the one that ran."""
+        """Stores the executed action in the replay buffer where ez-greedy replaced the agent's."""
         if (stored := self.locals.get("buffer_actions")) is None:
             return
         is_scaled = isinstance(self.model.action_space, gym.spaces.Box)
@@ -156,7 +156,7 @@ class RewardCallback(BaseCallback):
     def _save(self) -> None:
         if self._folder is None:
             return
-        # It gets its name once it is whole, so an agent is never found without its reward.
+        # The folder is renamed once it is complete, so that no checkpoint lacks its reward.
         partial = self._folder / f".{self.num_timesteps}_steps.partial"
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)

@@ -37,14 +37,15 @@ from rewardwrap.wrappers.capture import CAPTURE, NOT_FROM_GOALS
 
 class StableBaselines3(VectorLibrary):
     remedy = (
-        "This works: rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
+        "Make the envs with rewardwrap.integrations.sb3.make_vec_env(id_or_function, n_envs, "
         'mode="async", **options).'
     )
 
     def make(self, makers: list[Callable[[], Env]], **settings: Any) -> VecEnv:
         if check_choice("mode", settings["mode"], workers.MODES) == "sync":
             return DummyVecEnv(makers)
-        makers[0]().close()  # Mistakes raise here, and the workers inherit the choice of MUJOCO_GL.
+        # A trial env raises any error in this process, and chooses MUJOCO_GL for the workers.
+        makers[0]().close()
         return _Workers(makers, check_positive("timeout", settings["timeout"]))
 
     def validate(self, env: VecEnv, options: Options, flow: Flow | None) -> None:
@@ -61,7 +62,7 @@ class StableBaselines3(VectorLibrary):
 
     def wrap_local_envs(self, env: VecEnv, wrap_row: WrapRow) -> None:
         base: Any = env.unwrapped
-        rows = [wrap_row(own, row) for row, own in enumerate(base.envs)]
+        rows = [wrap_row(inner, row) for row, inner in enumerate(base.envs)]
         wrappers = [layer for layer in layers(env) if layer is not base]
         for kind in ("observation", "action"):
             if (space := getattr(rows[0], f"{kind}_space")) != getattr(base, f"{kind}_space"):
@@ -94,7 +95,7 @@ class StableBaselines3(VectorLibrary):
 
 
 def name_success(info: Info) -> None:
-    """Meta-World and others say "success" where Stable-Baselines3 reads "is_success"."""
+    """Copies "success", as Meta-World reports it, to "is_success", which SB3 reads."""
     if "success" in info:
         info.setdefault("is_success", bool(info["success"]))
 
@@ -135,8 +136,8 @@ class VecReward(VecSuccess):
         self.venv.step_async(actions)
 
     def step_wait(self) -> Any:
-        observations, own, dones, infos = super().step_wait()
-        step, start = self._captured(observations, own, dones, infos)
+        observations, env_rewards, dones, infos = super().step_wait()
+        step, start = self._captured(observations, env_rewards, dones, infos)
         payment = self.engine.step(step)
         if start is not None:
             self.engine.begin(start)
@@ -170,7 +171,7 @@ class VecReward(VecSuccess):
 
 
 class GatheredVecReward(VecReward):
-    """For envs that each put their capture in their info."""
+    """The reward wrapper for envs that each put their capture in their info."""
 
     def __init__(self, venv: VecEnv, engine: Engine) -> None:
         self._envs = GatheredEnvs(venv.env_method)
@@ -194,7 +195,7 @@ class GatheredVecReward(VecReward):
 
 
 class BatchedVecReward(VecReward):
-    """For workers that were started without our wrappers."""
+    """The reward wrapper for workers that were started without rewardwrap's per-env wrappers."""
 
     _source: BatchCapture
 
@@ -232,7 +233,7 @@ class VecFlowPrior(VecEnvWrapper):
     def reset(self) -> Any:
         observations = self.venv.reset()
         for row, info in enumerate(self.unwrapped.reset_infos):
-            self._decoder.tell(row, info[CONDITION])
+            self._decoder.set_conditions(row, info[CONDITION])
         return observations
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -241,9 +242,9 @@ class VecFlowPrior(VecEnvWrapper):
     def step_wait(self) -> Any:
         _, _, dones, infos = step = self.venv.step_wait()
         for row, info in enumerate(infos):
-            own = info.pop(CONDITION)
-            self._decoder.tell(
-                row, self.unwrapped.reset_infos[row][CONDITION] if dones[row] else own
+            condition = info.pop(CONDITION)
+            self._decoder.set_conditions(
+                row, self.unwrapped.reset_infos[row][CONDITION] if dones[row] else condition
             )
         return step
 
@@ -265,7 +266,7 @@ def _is_normalised(env: VecEnv) -> bool:
 
 
 def _layer(cls: type, env: VecEnv) -> Any:
-    """`cls`, but counted as a wrapper if SB3 has to find a `VecNormalize` beneath it."""
+    """Returns `cls`, as a real `VecEnvWrapper` if SB3 has to find a `VecNormalize` inside it."""
     return _counted(cls) if _is_normalised(env) else cls
 
 

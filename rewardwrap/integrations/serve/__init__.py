@@ -1,1 +1,1 @@
-"""One encoder for many trainers: an HTTP front that checks requests, and replicas on Ray Serve."""
+"""One encoder for many trainers: an HTTP front end, and model replicas on Ray Serve."""

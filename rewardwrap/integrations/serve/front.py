@@ -1,6 +1,6 @@
-"""The HTTP side, which checks each request before a replica sees it.
+"""The HTTP front end, which validates each request before a replica sees it.
 
-It stands in for Ray Serve's own proxy, which holds a body of any size in memory.
+It replaces Ray Serve's own proxy, which holds a body of any size in memory.
 """
 
 import asyncio
@@ -22,14 +22,14 @@ from rewardwrap.encoders.remote import IDENTITY_HEADER, PROTOCOL, Description
 from rewardwrap.integrations.serve.jobs import Job, Outcome
 
 MAX_TEXTS = 1024
-"""Beside a batch of clips. The reply holds each of them once for each clip."""
+"""The most text embeddings in a request with clips. The reply repeats them for each clip."""
 
 STALL_SECONDS = 60.0
-"""An upload from which nothing comes for this long is dropped, with the memory that it holds."""
+"""An upload that sends nothing for this long is dropped, which frees its memory."""
 
 
 class Front(Starlette):
-    """Checks with `encoder`, whose weights it never loads, and hands jobs to `submit`.
+    """Validates requests with `encoder`, whose weights it never loads, and calls `submit`.
 
     `submit` raises ConnectionError for a job that was lost, which the client then sends again.
     """
@@ -88,7 +88,7 @@ class Front(Starlette):
         if request.headers.get(IDENTITY_HEADER, self._served.identity) != self._served.identity:
             raise ValueError(
                 "This server now runs another encoder or precision than when the reward was made. "
-                "Start it as it was, or make the reward again."
+                "Restart the server with its earlier settings, or make the reward again."
             )
         chunks, stream = [], request.stream()
         while (chunk := await asyncio.wait_for(anext(stream, None), STALL_SECONDS)) is not None:

@@ -1,4 +1,4 @@
-"""What a checked request asks of an encoder, and how several share a pass through it."""
+"""Validated requests to an encoder, and how several are batched into one forward pass."""
 
 import logging
 from collections.abc import Hashable, Sequence
@@ -23,7 +23,7 @@ class Job:
 
     @property
     def kind(self) -> Hashable:
-        """Equal for jobs that can share a pass. What is wrong with one is then wrong with all."""
+        """Is equal for jobs that can share a forward pass. If one of them is invalid, all are."""
         if isinstance(self.rows, tuple):
             return self.rows
         text = None if self.text is None else (self.text.shape, self.text.tobytes())
@@ -31,7 +31,7 @@ class Job:
 
 
 def run(encoder: Frozen, jobs: Sequence[Job]) -> list[Outcome]:
-    """Each job's outcome, in order, from one pass for each kind of job."""
+    """Returns each job's outcome, in order, from one forward pass for each kind of job."""
     groups: dict[Hashable, list[int]] = {}
     for index, job in enumerate(jobs):
         groups.setdefault(job.kind, []).append(index)
@@ -61,4 +61,4 @@ def _pass(encoder: Frozen, jobs: list[Job]) -> list[Arrays]:
         )
     counts = [len(job.rows) for job in jobs]
     parts = {key: tensor.cpu().contiguous().split(counts) for key, tensor in tensors.items()}
-    return [{key: own[i].numpy() for key, own in parts.items()} for i in range(len(jobs))]
+    return [{key: chunks[i].numpy() for key, chunks in parts.items()} for i in range(len(jobs))]

@@ -6,7 +6,7 @@ from typing import Any
 
 from ray import serve
 
-from rewardwrap.compat.ray import keep_to_the_node_address
+from rewardwrap.compat.ray import bind_to_node_address
 from rewardwrap.encoders.remote import Description
 from rewardwrap.integrations.serve.jobs import Job, Outcome, run
 from rewardwrap.integrations.serve.served import Served
@@ -17,10 +17,10 @@ def _rows(jobs: list[Job]) -> int:
 
 
 class Replica:
-    """Requests that arrive during one pass share the next, so none waits for a batch to fill."""
+    """Batches the requests that arrive during a forward pass, so none waits for a full batch."""
 
     def __init__(self, served: Served) -> None:
-        keep_to_the_node_address()
+        bind_to_node_address()
         self._encoder, self._thread = served.load(), ThreadPoolExecutor(1)
         self._description = self._thread.submit(served.warm_up, self._encoder).result()
         batched: Any = self.answer

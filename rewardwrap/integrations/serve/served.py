@@ -17,7 +17,7 @@ _PRECISIONS = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp
 
 @dataclass(frozen=True)
 class Served:
-    """`encoder` is as `encoders.load` takes it, in JSON's types. See `Description`."""
+    """A server's settings. `encoder` is a JSON value for `encoders.load`. See `Description`."""
 
     encoder: Any
     precision: str

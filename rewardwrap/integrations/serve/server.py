@@ -1,4 +1,4 @@
-"""Puts the front before the replicas, and runs until it is interrupted."""
+"""Starts the replicas and the HTTP front end, and runs until it is interrupted."""
 
 import contextlib
 import ipaddress
@@ -30,11 +30,11 @@ def run_server(
     ):
         from rewardwrap.integrations.serve.front import Front
 
-        own = cluster is None
-        resources = _resources(ray.cluster_resources(), replicas, gpus, own)
+        is_local = cluster is None
+        resources = _resources(ray.cluster_resources(), replicas, gpus, is_local)
         each = "{num_cpus:g} CPU, {num_gpus:g} GPU".format(**resources)
         print(f"Waiting for replicas: {replicas} x ({each}). Ctrl-C stops the server.", flush=True)
-        with _deployed(served, replicas, resources, own, listener) as handle:
+        with _deployed(served, replicas, resources, is_local, listener) as handle:
 
             async def submit(job: Job) -> Outcome:
                 try:
@@ -51,24 +51,28 @@ def run_server(
 
 
 def _resources(
-    totals: dict[str, float], replicas: int, gpus: float | None, own: bool
+    totals: dict[str, float], replicas: int, gpus: float | None, is_local: bool
 ) -> dict[str, float]:
-    """For each replica. A cluster may grow, and has other users. A Ray of our own does neither."""
+    """Returns each replica's resources. Only a local Ray has a fixed size and one user."""
     most = share(totals.get("GPU", 0), replicas)
-    if own and gpus is not None and gpus > most:
+    if is_local and gpus is not None and gpus > most:
         raise ValueError(
             f"Ray sees {totals.get('GPU', 0):g} GPUs, so with --replicas {replicas}, --gpus can "
             f"be at most {most:g}, got {gpus:g}."
         )
-    cpus = share(totals["CPU"], replicas) if own else 1
+    cpus = share(totals["CPU"], replicas) if is_local else 1
     return {"num_cpus": cpus, "num_gpus": min(most, 1) if gpus is None else gpus}
 
 
 @contextlib.contextmanager
 def _deployed(
-    served: Served, replicas: int, resources: dict[str, float], own: bool, listener: socket.socket
+    served: Served,
+    replicas: int,
+    resources: dict[str, float],
+    is_local: bool,
+    listener: socket.socket,
 ) -> Iterator[Any]:
-    """A handle to the replicas, under a name of their own, so that other applications stay."""
+    """Yields a handle to the replicas. Their unique name leaves other applications running."""
     import ray
     from ray import serve
 
@@ -87,9 +91,9 @@ def _deployed(
     )(Replica)
     logging.getLogger("ray.serve").setLevel(logging.WARNING)
     with contextlib.ExitStack() as stack:
-        if own:
+        if is_local:
             serve.start(proxy_location="Disabled", logging_config=quiet)
-        else:  # Serve's options hold for a whole cluster, so there they are left as Ray has them.
+        else:  # Serve's options apply to a whole cluster, so they are not changed on one.
             was_running = bool((status := serve.status()).applications or status.proxies)
             if not was_running:
                 _leave_room_for_proxies(*listener.getsockname()[:2])
@@ -114,7 +118,7 @@ def _leave_room_for_proxies(host: str, port: int) -> None:
 
 
 def _withdraw(serve: Any, name: str, was_running: bool) -> None:
-    """Leaves a cluster as it was found. Serve itself stays if anything else is using it."""
+    """Removes the application, and stops Serve if it was started here and is now unused."""
     serve.delete(name)
     if not was_running and not serve.status().applications:
         serve.shutdown()
