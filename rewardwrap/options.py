@@ -122,10 +122,7 @@ class Options:
                 problem = f"rewardwrap got an unexpected keyword argument {key!r}."
                 raise TypeError(f"{problem} {error} {hint}") from None
         if options.get("watch") is not None and options.get("reward") is None:
-            raise ValueError(
-                "watch= logs a learned reward, but no reward= was given. Give both in the same "
-                "call."
-            )
+            raise ValueError("watch= logs a learned reward. Give it in the same call as reward=.")
         return cls(**options)
 
     def __post_init__(self) -> None:

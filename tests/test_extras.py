@@ -18,7 +18,7 @@ EXTRAS = {
 
 @pytest.mark.parametrize("extra", EXTRAS)
 def test_the_command_needs_no_checkout(extra):
-    with pytest.raises(ModuleNotFoundError, match="This needs absent_module") as caught:
+    with pytest.raises(ModuleNotFoundError, match="This feature needs absent_module") as caught:
         require("absent_module", extra)
     packages = shlex.split(str(caught.value).partition("Run: pip install ")[2])
     assert [*map(Requirement, packages)] == [*map(Requirement, EXTRAS[extra])]

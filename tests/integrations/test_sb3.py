@@ -168,7 +168,7 @@ def test_wrapping_keeps_pending_seeds_and_the_monitor_sees_cut_episodes():
     venv = rw.wrap(their_make_vec_env("Pendulum-v1", 2, seed=3), episode_length=2, frame_stack=2)
     np.testing.assert_array_equal(venv.reset()[:, -1], make_vec_env("Pendulum-v1", 2, 3).reset())
     assert evaluate_policy(ppo(venv), venv, 2, return_episode_rewards=True)[1] == [2, 2]
-    with pytest.raises(ValueError, match="VecFrameStack has already"):
+    with pytest.raises(ValueError, match="VecFrameStack was built for the old space"):
         rw.wrap(VecFrameStack(DummyVecEnv(counters([3])), 2), pixels=8)
 
 

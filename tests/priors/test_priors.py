@@ -137,7 +137,7 @@ EXPECTED = [[1.5, 2.25, 1.5, 2.25, 1.5], [1.5, 2.25, 3.125, 1.5, 2.25]]
 
 
 @pytest.mark.parametrize("mode", list(gym.vector.AutoresetMode))
-@pytest.mark.parametrize("reach", ["in reach", "cannot be wrapped one by one"])
+@pytest.mark.parametrize("reach", ["in reach", "out of reach"])
 def test_one_call_decodes_for_a_vector_env(adder, mode, reach, monkeypatch):
     calls, run = [], network.Network.run
     monkeypatch.setattr(
@@ -256,7 +256,7 @@ def test_a_prior_that_does_not_fit_is_refused_when_wrapping(adder, id, fields, m
 
 def test_what_cannot_work_from_outside_an_env_is_refused(adder, monkeypatch):
     inner = gym.vector.SyncVectorEnv(counters([2]))
-    with pytest.raises(ValueError, match="RescaleAction has already"):
+    with pytest.raises(ValueError, match="RescaleAction was built for the old space"):
         rw.wrap(gym.wrappers.vector.RescaleAction(inner, -1, 1), action_prior=adder())
     monkeypatch.setattr(Gymnasium, "has_local_envs", lambda *_: False)
     for prior in (adder(chunk=2), "hold"):

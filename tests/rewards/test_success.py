@@ -99,7 +99,7 @@ def test_calvins_oracle_with_a_fixed_task_or_one_for_each_episode():
         (1, {}, "needs one of"),
         (1, {"key": "is_success"}, "which has \\['success'"),
         (1, {"key": "success", "task": "lift"}, "Without an oracle, give neither"),
-        (1, {"oracle": Oracle()}, "goes with"),
+        (1, {"oracle": Oracle()}, "needs exactly one of task="),
         (1, {"oracle": Oracle(), "task": "lfit"}, "Did you mean"),
         (1, {"oracle": Oracle(), "goal_key": "task"}, "needs 'task'"),
         (1, {"predicate": 3}, "must be a function"),
