@@ -1,4 +1,4 @@
-"""Checks rewards on labelled episodes before they are trained on: metrics, exploits, a report."""
+"""Evaluates rewards on labelled episodes before training: metrics, exploit checks and a report."""
 
 from rewardwrap.evaluation.episodes import Dataset, Episode
 from rewardwrap.evaluation.loading import load

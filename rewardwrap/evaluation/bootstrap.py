@@ -1,4 +1,4 @@
-"""Figures for each task and over all tasks, with 95% percentile intervals."""
+"""Metrics for each task and over all tasks, with 95% percentile bootstrap intervals."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ RESAMPLES = 1000
 
 
 class Ratio(NamedTuple):
-    """A task's figure in the data itself (entry 0) and in each resample. 0 / 0 is undefined.
+    """A task's metric in the data (entry 0) and in each resample. 0 / 0 is undefined.
 
     Tasks are pooled by adding both parts, so `weight` is also how much the task counts.
     """
@@ -26,12 +26,12 @@ class Ratio(NamedTuple):
 
 
 def evenly(values: np.ndarray) -> Ratio:
-    """A figure with which a task counts once, or not at all where it is NaN."""
+    """Returns a ratio in which a task has weight 1, or weight 0 where its value is NaN."""
     return Ratio(np.nan_to_num(values), np.isfinite(values).astype(float))
 
 
 def mean(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """(N,) values, each counted (R, N) times, to (R,). NaNs are left out."""
+    """Returns the (R,) means of values (N,), weighted by counts (R, N). NaNs are left out."""
     total, weight = evenly(values)
     return Ratio(counts @ total, counts @ weight).values
 
@@ -43,15 +43,17 @@ def resample(size: int, seed: int, *names: str) -> np.ndarray:
 
 
 def summarise(tasks: Mapping[str, Mapping[str, Ratio]], seed: int) -> dict[str, Any]:
-    """Gives {figure: {value, low, high, min, max, tasks}}. Tasks are resampled too."""
+    """Returns {metric: {value, low, high, min, max, tasks}}. Tasks are resampled too."""
     summary = {}
     for name in dict.fromkeys(name for figures in tasks.values() for name in figures):
-        own = {task: figures[name] for task, figures in tasks.items() if figures[name].weight[0]}
-        by_task = {task: _estimate(ratio.values) for task, ratio in own.items()}
+        defined = {
+            task: figures[name] for task, figures in tasks.items() if figures[name].weight[0]
+        }
+        by_task = {task: _estimate(ratio.values) for task, ratio in defined.items()}
         overall = _estimate(np.array([np.nan]))
-        if own:
-            counts = resample(len(own), seed).T
-            totals, weights = np.array(list(own.values())).swapaxes(0, 1)
+        if defined:
+            counts = resample(len(defined), seed).T
+            totals, weights = np.array(list(defined.values())).swapaxes(0, 1)
             overall = _estimate(Ratio((counts * totals).sum(0), (counts * weights).sum(0)).values)
         values = [estimate["value"] for estimate in by_task.values()]
         extremes = {"min": min(values, default=None), "max": max(values, default=None)}

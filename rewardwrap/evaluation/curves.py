@@ -1,4 +1,4 @@
-"""A reward under test, and what it pays along one episode."""
+"""A reward under evaluation, and its values along one episode."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from rewardwrap.engine.payment import Scores
 from rewardwrap.engine.reward import Batch, Reward
-from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.decoded import DecodedEpisode
 from rewardwrap.evaluation.metrics import correlations
 from rewardwrap.evaluation.sampling import prefix_lengths
 from rewardwrap.media.videos import spread
@@ -20,13 +20,13 @@ _SHOWN_FRAMES = 6
 
 
 class Summary(NamedTuple):
-    """All that is kept of a curve, so that memory does not grow with the episodes.
+    """The few numbers that are kept of a curve, so that memory stays small.
 
     Attributes:
-        scores: The episode's one score by "last", "mean" and "sum".
-        total: Its return.
-        ending: The mean level of its last twentieth.
-        low, high: The extremes of its levels.
+        scores: The episode's score under each aggregate: "last", "mean" and "sum".
+        total: The episode's return.
+        ending: The mean level over the last 5% of the curve.
+        low, high: The lowest and the highest level.
     """
 
     scores: dict[str, float]
@@ -41,11 +41,12 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """The steps that were scored, which for a clip reward are few, and their values.
+    """The steps that were scored and their values. A clip reward scores only a few steps.
 
     Attributes:
-        levels: How good it looks at each. For most rewards, that is what is paid.
-        seen: For each term, some of the frames that its model was given, by step.
+        levels: How good the reward finds the state at each step. For most rewards this is `paid`.
+            For a reward that pays changes, it is their cumulative sum.
+        seen: For each term, some of the frames that its model was given, with their steps.
     """
 
     steps: np.ndarray
@@ -55,7 +56,7 @@ class Curve:
     terminated: bool
 
     def summary(self, frame_step: int | None = 1) -> Summary:
-        """Each prefix counts with the latest level that it holds."""
+        """Summarises the curve. Each prefix of the episode counts with its last level."""
         steps = int(self.steps[-1])
         latest = np.searchsorted(self.steps, prefix_lengths(steps + 1, frame_step)) - 1
         levels = self.levels[np.unique(latest[latest >= 0])]
@@ -73,11 +74,12 @@ class Curve:
 
 
 class Candidate:
-    """One reward, of one or several terms.
+    """One reward under evaluation, which may have several terms.
 
     Attributes:
-        goal_keys: The entries of a reset's options that pick its goal. They are given the task.
-        accrues: Whether its return grows with time, unlike one that pays changes or the end.
+        goal_keys: The reset options that pick its goal. Each is set to the episode's task.
+        accrues: Whether its return grows with episode length. That is not so if it pays changes, or
+            only at the end.
     """
 
     def __init__(self, reward: Any, tasks: Collection[str], taken: Collection[str] = ()) -> None:
@@ -87,14 +89,14 @@ class Candidate:
         self.accrues = any(getattr(term, "accrues", _pay(term) == "score") for term in self.terms)
 
     def set_up(self, env: Any, task: str, seed: int) -> None:
-        """Shows it the env, as training would: its demos are checked, and its camera is known."""
+        """Sets the reward up on the env as training would, which checks its demos and camera."""
         rewarded = LearnedReward(env, self.terms, training=False)
         try:
             rewarded.reset(seed=seed, options=dict.fromkeys(self.goal_keys, task) or None)
         finally:
             rewarded.engine.close()
 
-    def curve(self, film: Film, task: str) -> Curve:
+    def curve(self, decoded: DecodedEpisode, task: str) -> Curve:
         paid, scored, seen = 0.0, set(), {}
         for term in self.terms:
             steps: list[int] = []
@@ -107,9 +109,9 @@ class Candidate:
 
             (earned,) = replay(
                 [term],
-                film.views[term.view],
-                terminated=film.terminated,
-                actions=film.actions,
+                decoded.views[term.view],
+                terminated=decoded.terminated,
+                actions=decoded.actions,
                 options=dict.fromkeys(self.goal_keys, task),
                 on_scored=note,
             )
@@ -120,24 +122,25 @@ class Candidate:
             seen[term.name] = [(step, _cut(term, frame)) for step, frame in few]
         at = np.array(sorted(scored))
         values = np.asarray(paid)[at - 1]
-        return Curve(at, values, self._levels(values), seen, film.terminated)
+        return Curve(at, values, self._levels(values), seen, decoded.terminated)
 
     def _levels(self, values: np.ndarray) -> np.ndarray:
         if all(_pay(term) == "change" for term in self.terms):
             return values.cumsum()
-        # Transport shares out one return, so a longer episode has smaller values.
+        # Optimal transport divides one return among the steps, so longer episodes get smaller
+        # values.
         shared_out = not any(getattr(term, "accrues", True) for term in self.terms)
         return values * len(values) if shared_out else values
 
 
 def unused_name(terms: list[Reward], taken: Collection[str]) -> str:
-    own = " + ".join(term.name for term in terms)
-    names = (own, *(f"{own} {number}" for number in range(2, len(taken) + 2)))
+    joined = " + ".join(term.name for term in terms)
+    names = (joined, *(f"{joined} {number}" for number in range(2, len(taken) + 2)))
     return next(name for name in names if name not in taken)
 
 
 def _with_tasks(reward: Any, tasks: Collection[str]) -> Any:
-    """A spec whose text holds "{task}" gets a goal for each task."""
+    """Gives a spec whose text holds "{task}" one goal for each task."""
     if isinstance(reward, list | tuple):
         return [_with_tasks(part, tasks) for part in reward]
     text = reward.get("text") if isinstance(reward, Mapping) else None
@@ -164,6 +167,6 @@ def _seen(batch: Batch) -> list[tuple[int, np.ndarray]]:
 
 
 def _cut(term: Reward, frame: np.ndarray) -> np.ndarray:
-    """Some encoders look at only the centre of the frame that they ask for."""
+    """Applies the centre crop that some encoders make of their input."""
     centre = getattr(getattr(term, "encoder", None), "centre", None)
     return frame if centre is None else centre(frame.transpose(2, 0, 1)).transpose(1, 2, 0)

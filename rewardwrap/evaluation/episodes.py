@@ -12,12 +12,15 @@ MODES = ("quality_label", "partial_success")
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One row of a manifest, under Robometer's names. Making one reads no frames.
+    """One labelled episode, with Robometer's field names. Making one reads no frames.
 
     Attributes:
+        id: A name that is unique within the task.
         task: The instruction. Only episodes of one task are compared.
+        frames: The video, in any form that a demo may have.
+        quality_label: One of the dataset's labels, such as "successful".
         partial_success: A graded outcome, from 0 to 1.
-        origin: For a failure that `evaluate` made in an env: "random", "replayed" or "cut short".
+        origin: For a failure that `evaluate` generated: "random", "replayed" or "cut short".
     """
 
     id: str
@@ -29,13 +32,14 @@ class Episode:
 
 
 class Dataset:
-    """Episodes, sorted by task and id so that the order of a file's rows never matters.
+    """Labelled episodes, sorted by task and id so that the order of a file's rows never matters.
 
     Args:
+        episodes: The episodes.
         labels: The quality labels, from worst to best.
-        by: The field that ranks them; rows without it are left out. By default "partial_success"
-            if every row has it, and "quality_label" if none has.
-        notes: What whoever reads the results should know about the data.
+        by: The field that ranks episodes. Episodes without it are left out. By default it is
+            "partial_success" if every episode has that, and "quality_label" if none has.
+        notes: Remarks about the data, which are shown with the results.
     """
 
     def __init__(
@@ -57,7 +61,7 @@ class Dataset:
             self.notes.append(f"Left out, as they have no {self.by}: {left_out} of {len(given)}.")
 
     def level(self, episode: Episode) -> int:
-        """Its label's place or, if graded, its bin among as many equal bins as there are labels."""
+        """Returns the index of the episode's label or, if graded, of its equal-width bin."""
         if self.by == "quality_label":
             return self.labels.index(str(episode.quality_label))
         return min(int((episode.partial_success or 0) * len(self.labels)), len(self.labels) - 1)

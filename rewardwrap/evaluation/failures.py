@@ -1,4 +1,4 @@
-"""Makes failures in an env that look like successes, as those of a half-trained agent do."""
+"""Generates failures in an env that resemble successes, as those of a half-trained agent do."""
 
 import itertools
 import math
@@ -11,27 +11,30 @@ import numpy as np
 from tqdm import tqdm
 
 from rewardwrap.checks import Size
+from rewardwrap.evaluation.decoded import Steps, recorded
 from rewardwrap.evaluation.episodes import Dataset, Episode
-from rewardwrap.evaluation.films import Steps, recorded
 from rewardwrap.integrations.rollouts import Policy, random_policy, record_episode
 from rewardwrap.media.videos import count_frames, iter_frames
 
-_RANDOM, _SOURCES, _REPLAYS = 3, 3, 6  # Episodes. Each source is also cut short once.
+# The numbers of random episodes, of successes to take actions from, and of replays. Each of those
+# successes is also cut short once.
+_RANDOM, _SOURCES, _REPLAYS = 3, 3, 6
 _FIRST_SEED = 10**6  # Far from the seeds that `rewardwrap record` uses.
 _STEPS = 500  # The longest random episode, if there is no data to take a length from.
-_ARRIVED = 0.9  # The part of its range that the true reward has climbed when the task is done.
+# The task counts as done once the true reward has climbed this fraction of its range.
+_ARRIVED = 0.9
 
 
 def make_failures(
     env: Any, dataset: Dataset | None, label: str, folder: Path, seed: int
 ) -> tuple[list[Episode], list[str]]:
-    """Records them in `folder`, and returns them with notes. Those that succeed are left out."""
+    """Records failures in `folder`, and returns them with notes. Successful tries are dropped."""
     given = dataset.episodes if dataset else []
     if len(tasks := {episode.task for episode in given}) > 1:
         raise ValueError(f"An env has one task, but the data has {len(tasks)}. Give one of them.")
     task = tasks.pop() if tasks else env.spec.id if env.spec else "the env"
     successes = [e for e in given if dataset and dataset.label(e) == dataset.labels[-1]]
-    steps = [own for episode in successes if (own := recorded(episode.frames))]
+    steps = [group for episode in successes if (group := recorded(episode.frames))]
     size, limit = None, _STEPS
     if model := next(iter(successes or given), None):
         size, limit = _size_of(model), max(count_frames(model.frames) - 1, 1)
@@ -52,7 +55,9 @@ def make_failures(
             episode.save(path := folder / f"{len(results)}.npz")
             made.append(Episode(f"{origin}, seed {start}", task, path, label, 0.0, origin))
 
-    counts = [f"{len(list(own))} {key}" for key, own in itertools.groupby(e.origin for e in made)]
+    counts = [
+        f"{len(list(group))} {key}" for key, group in itertools.groupby(e.origin for e in made)
+    ]
     notes = [f"Failures made in the env: {', '.join(counts) or 'none'}, of {len(attempts)} tries."]
     if successes and not steps:
         notes.append("The successes have no actions to replay. `rewardwrap record` saves them.")
@@ -84,7 +89,7 @@ def _attempts(
 
 
 def _replay(env: Any, actions: np.ndarray, seed: int) -> Policy:
-    """After the actions, it does nothing: zero in a box, and otherwise random actions."""
+    """Returns a policy that replays `actions`, then acts with zeros in a box, or else randomly."""
     space, queue, random = env.action_space, list(actions[::-1]), random_policy(env, seed)
     if isinstance(space, gym.spaces.Box):
         rest = np.zeros(space.shape, space.dtype).clip(space.low, space.high)
@@ -93,7 +98,7 @@ def _replay(env: Any, actions: np.ndarray, seed: int) -> Policy:
 
 
 def _steps_to_arrive(rewards: np.ndarray) -> int:
-    """A success may then stay at its goal for most of the episode."""
+    """Counts the steps until the goal is reached. A success may stay there for a long time."""
     arrived = rewards >= rewards.min() + _ARRIVED * np.ptp(rewards)
     return len(rewards) if arrived[0] else int(arrived.argmax()) + 1
 
@@ -105,7 +110,7 @@ def _result(rewards: np.ndarray) -> np.ndarray:
 
 def _falls_short(result: np.ndarray, successes: list[Steps], randoms: list[np.ndarray]) -> bool:
     """Whether a result is below every success's, and a quarter of the way down to random's."""
-    good = np.array([_result(own.rewards) for own in successes])
+    good = np.array([_result(success.rewards) for success in successes])
     lead = good.mean(0) - np.mean(randoms, axis=0)
     return bool(((lead > 0) & (result < np.minimum(good.min(0), good.mean(0) - lead / 4))).any())
 

@@ -10,15 +10,15 @@ import numpy as np
 from rewardwrap.demos import find_videos
 from rewardwrap.demos.editing import as_clip
 from rewardwrap.demos.folders import is_dataset
+from rewardwrap.evaluation.decoded import Steps, recorded
 from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
-from rewardwrap.evaluation.films import Steps, recorded
 from rewardwrap.evaluation.manifests import read_manifest
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.videos import Video
 
 Data = PathLike | Mapping[str, Any] | Iterable[Episode]
 
-_ALIKE = 0.1  # Returns within this share of one another are one policy's noise, not an order.
+_ALIKE = 0.1  # Returns within this fraction of each other are taken for one policy's noise.
 
 
 def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> Dataset:
@@ -48,7 +48,7 @@ def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> D
 def _labelled(
     videos: list[Video], root: Path, labels: Sequence[str]
 ) -> tuple[list[Episode], list[str]]:
-    """By their folders, or else by their success, or else by their true return."""
+    """Labels videos by their folders, or else by their success, or else by their true return."""
     in_folders = [_in_folder(video, root, labels) for video in videos]
     if all(in_folders):
         return [episode for episode in in_folders if episode], []
@@ -61,8 +61,12 @@ def _labelled(
             )
     successes, notes = [clip.success for clip in clips], []
     if None in successes and all(steps):
-        if not all(own and own.looks_random for own in steps):
-            recordings = {Path(str(v)): own for v, own in zip(videos, steps, strict=True) if own}
+        if not all(recording and recording.looks_random for recording in steps):
+            recordings = {
+                Path(str(v)): recording
+                for v, recording in zip(videos, steps, strict=True)
+                if recording
+            }
             return _by_return(recordings, root, labels)
         successes, notes = [False] * len(clips), ["All are random episodes, so none is a success."]
     elif unknown := successes.count(None):
@@ -79,7 +83,7 @@ def _task(root: Path) -> str:
 
 
 def _name(video: Video, root: Path) -> str:
-    """Its path from `root`, which a clip's name also begins with."""
+    """Returns the video's path relative to `root`. A clip's name also begins with `root`."""
     return str(video).removeprefix(str(root)).lstrip(f"{os.sep}, ").replace(os.sep, "/")
 
 
@@ -95,8 +99,8 @@ def _in_folder(video: Video, root: Path, labels: Sequence[str]) -> Episode | Non
 def _by_return(
     recordings: dict[Path, Steps], root: Path, labels: Sequence[str]
 ) -> tuple[list[Episode], list[str]]:
-    """Cuts the range from the lowest return to the highest into an equal part for each label."""
-    returns = {video: float(own.rewards.sum()) for video, own in recordings.items()}
+    """Labels recordings by dividing the range of their returns into one equal bin per label."""
+    returns = {video: float(steps.rewards.sum()) for video, steps in recordings.items()}
     low, high = min(returns.values()), max(returns.values())
     if not high - low > _ALIKE * max(abs(low), abs(high)):
         raise ValueError(

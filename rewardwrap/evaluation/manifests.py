@@ -44,7 +44,7 @@ def read_manifest(path: Path, labels: Sequence[str]) -> tuple[list[Episode], lis
                 episode = _episode(cells, path, spellings)
                 check(episode, labels)
                 if (first := places.setdefault((episode.task, episode.id), place)) != place:
-                    raise ValueError(f"the id {episode.id!r} is that of {first} too.")
+                    raise ValueError(f"the id {episode.id!r} is also used on {first}.")
             except (ValueError, FileNotFoundError) as error:
                 raise ValueError(f"{place}: {error}") from error
             episodes.append(episode)
@@ -87,7 +87,7 @@ def _value(cells: dict[str, str], field: str) -> str | None:
 
 
 def _share(text: str | None) -> float | None:
-    """No share reaches a thousand, so a comma can only be a decimal one."""
+    """Parses a fraction or a percentage. No value reaches 1,000, so a comma is a decimal comma."""
     if text is None:
         return None
     try:

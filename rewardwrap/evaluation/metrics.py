@@ -1,4 +1,4 @@
-"""Robometer's alignment, ranking and confusion. A figure that is undefined is None."""
+"""Robometer's alignment, ranking and confusion metrics. A metric that is undefined is None."""
 
 import itertools
 from collections import defaultdict
@@ -16,12 +16,20 @@ CORRELATIONS = ("pearson", "spearman")
 
 
 def is_constant(values: Values) -> bool:
-    """Whether they differ by no more than float32's rounding."""
+    """Whether the values differ by no more than float32's rounding."""
     return bool(np.ptp(values) <= 1e-6 * np.abs(values).max())
 
 
 def correlations(steps: Values, values: Values) -> tuple[float, float]:
-    """Pearson's and Spearman's, with the steps. A constant gives 0, and under three values NaN."""
+    """Returns the Pearson and Spearman correlations of `values` with `steps`.
+
+    Constant values give 0, and fewer than three values give NaN.
+
+    Example:
+        >>> from rewardwrap import evaluation
+        >>> [round(value, 2) for value in evaluation.correlations([1, 2, 3], [0, 1, 9])]
+        [0.91, 1.0]
+    """
     from scipy.stats import rankdata
 
     if len(values) < 3:
@@ -34,45 +42,50 @@ def correlations(steps: Values, values: Values) -> tuple[float, float]:
 
 
 def alignment(found: Mapping[Episode, tuple[float, float]], seed: int = 42) -> dict[str, Any]:
-    """The means of successful episodes' `correlations`, in which each episode counts once."""
+    """Averages the `correlations` of successful episodes. Each episode has equal weight."""
     tasks = {}
-    for task, own in _by_task(found).items():
-        counts = resample(len(own), seed, task)
-        columns = map(evenly, np.array([found[episode] for episode in own]).T)
+    for task, episodes in _by_task(found).items():
+        counts = resample(len(episodes), seed, task)
+        columns = map(evenly, np.array([found[episode] for episode in episodes]).T)
         ratios = (Ratio(counts @ total, counts @ weight) for total, weight in columns)
         tasks[task] = dict(zip(CORRELATIONS, ratios, strict=True))
     return summarise(tasks, seed)
 
 
 def ranking(dataset: Dataset, scores: Mapping[Episode, float], seed: int = 42) -> dict[str, Any]:
-    """How well one score for each episode orders those of the same task.
+    """Measures how well the episodes' scores order the episodes of each task.
 
     Returns:
-        kendall: Tau-a over every choice of one episode for each outcome, averaged over tasks.
-        kendall_rewind: Tau-a of the labels' mean scores, averaged over tasks.
-        accuracy: The share of all pairs that are in order. A tie counts half.
-        accuracy/BETTER-WORSE: The same for one pair of labels.
-        gap/BETTER-WORSE: The difference of their mean scores, averaged over tasks.
+        A dict with these metrics, each with a 95% bootstrap interval.
+
+        - kendall: Tau-a over every choice of one episode for each outcome, averaged over tasks.
+        - kendall_rewind: Tau-a of the labels' mean scores, averaged over tasks.
+        - accuracy: The fraction of all pairs that are in order. A tie counts half.
+        - accuracy/BETTER-WORSE: The same for one pair of labels.
+        - gap/BETTER-WORSE: The difference of those labels' mean scores, averaged over tasks.
     """
     tasks = {}
-    for task, own in _by_task(scores).items():
-        values = np.array([check_finite(f"The score of {e.id!r}", scores[e]) for e in own])
-        counts = resample(len(own), seed, task)
-        outcomes = np.array([dataset.outcome(episode) for episode in own])
-        levels = np.array([dataset.level(episode) for episode in own])
+    for task, episodes in _by_task(scores).items():
+        values = np.array([check_finite(f"The score of {e.id!r}", scores[e]) for e in episodes])
+        counts = resample(len(episodes), seed, task)
+        outcomes = np.array([dataset.outcome(episode) for episode in episodes])
+        levels = np.array([dataset.level(episode) for episode in episodes])
         tasks[task] = _by_outcome(values, counts, outcomes)
         tasks[task] |= _by_label(values, counts, levels, dataset.labels)
     return summarise(tasks, seed)
 
 
 def confusion(cells: Iterable[tuple[str, str, float]]) -> dict[str, Any]:
-    """Averages (instruction, the video's task, final reward), with instructions as rows."""
+    """Averages (instruction, video's task, final reward) into a matrix with instruction rows."""
     found = defaultdict(list)
     for instruction, task, value in cells:
         found[instruction, task].append(value)
     means = {cell: float(np.mean(values)) for cell, values in found.items()}
     tasks = sorted({task for cell in means for task in cell})
-    parts = [[v for (a, b), v in means.items() if (a == b) == own] for own in (True, False)]
+    parts = [
+        [v for (a, b), v in means.items() if (a == b) == on_diagonal]
+        for on_diagonal in (True, False)
+    ]
     diagonal, others = (float(np.mean(part)) if part else None for part in parts)
     return {
         "tasks": tasks,
@@ -85,7 +98,7 @@ def confusion(cells: Iterable[tuple[str, str, float]]) -> dict[str, Any]:
 
 def _by_task(episodes: Iterable[Episode]) -> dict[str, list[Episode]]:
     ordered = sorted(episodes, key=lambda episode: (episode.task, episode.id))
-    return {task: list(own) for task, own in itertools.groupby(ordered, lambda e: e.task)}
+    return {task: list(group) for task, group in itertools.groupby(ordered, lambda e: e.task)}
 
 
 def _by_outcome(values: np.ndarray, counts: np.ndarray, outcomes: np.ndarray) -> dict[str, Ratio]:
@@ -101,7 +114,7 @@ def _by_label(
     values: np.ndarray, counts: np.ndarray, levels: np.ndarray, labels: Sequence[str]
 ) -> dict[str, Ratio]:
     groups = {label: levels == level for level, label in enumerate(labels)}
-    means = {label: mean(values[own], counts[:, own]) for label, own in groups.items()}
+    means = {label: mean(values[mask], counts[:, mask]) for label, mask in groups.items()}
     figures, signs = {}, np.zeros((2, len(counts)))
     for worse, better in itertools.combinations(labels, 2):
         gap = means[better] - means[worse]
@@ -116,10 +129,13 @@ def _by_label(
 def _in_order(
     values: np.ndarray, counts: np.ndarray, worse: np.ndarray, better: np.ndarray
 ) -> Ratio:
-    """Pairs in which the better episode scores higher, of all pairs, without listing them."""
+    """Counts the pairs in which the better episode scores higher, without listing all pairs."""
     rising = np.flatnonzero(worse)[np.argsort(values[worse])]
     below = np.pad(counts[:, rising].cumsum(1), ((0, 0), (1, 0)))
     left = np.searchsorted(values[rising], values[better], "left")
     right = np.searchsorted(values[rising], values[better], "right")
-    own = counts[:, better]
-    return Ratio((own * (below[:, left] + below[:, right])).sum(1) / 2, own.sum(1) * below[:, -1])
+    better_counts = counts[:, better]
+    return Ratio(
+        (better_counts * (below[:, left] + below[:, right])).sum(1) / 2,
+        better_counts.sum(1) * below[:, -1],
+    )

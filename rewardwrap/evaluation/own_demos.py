@@ -1,4 +1,4 @@
-"""Tells whether an episode is one that a reward was made from, in whatever file it comes."""
+"""Recognises an episode that is one of a reward's own demos, even in another file or format."""
 
 import functools
 from collections.abc import Sequence
@@ -8,14 +8,14 @@ import numpy as np
 
 from rewardwrap.demos.matching import sample_frames
 from rewardwrap.demos.splitting import thumbnail
-from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.decoded import DecodedEpisode
 from rewardwrap.media.videos import Video, count_frames
 
-_SAME = 0.1  # Two copies change alike, to within this part of how much they change.
+_SAME = 0.1  # Two videos are the same if their motion differs by less than this fraction.
 
 
 class OwnDemos:
-    """The demos of some rewards. Each is read at most once, and only if an episode is as long."""
+    """The demos of some rewards. Each is read only once, when an episode of its length comes."""
 
     def __init__(self, rewards: Sequence[Any]) -> None:
         self._videos: list[Video] = [v for reward in rewards for v in getattr(reward, "demos", ())]
@@ -25,16 +25,16 @@ class OwnDemos:
     def _lengths(self) -> list[int]:
         return list(map(count_frames, self._videos))
 
-    def holds(self, film: Film) -> bool:
-        alike = [i for i, length in enumerate(self._lengths) if length == film.length]
+    def contains(self, decoded: DecodedEpisode) -> bool:
+        alike = [i for i, length in enumerate(self._lengths) if length == decoded.length]
         if not alike:
             return False
-        own = _changes(film.source)
-        gaps = (np.linalg.norm(own - self._changes(index)) for index in alike)
-        return any(gap <= _SAME * np.linalg.norm(own) for gap in gaps)
+        changes = _changes(decoded.source)
+        gaps = (np.linalg.norm(changes - self._changes(index)) for index in alike)
+        return any(gap <= _SAME * np.linalg.norm(changes) for gap in gaps)
 
 
 def _changes(video: Video) -> np.ndarray:
-    """Blurred frames less their mean, which compression hardly alters."""
+    """Returns blurred frames minus their mean, which compression hardly alters."""
     frames = np.array([thumbnail(frame) for frame in sample_frames(video)])
     return frames - frames.mean(0)

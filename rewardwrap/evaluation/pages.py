@@ -1,4 +1,4 @@
-"""Writes a page as one file that holds its own style, scripts and videos, and makes no request."""
+"""Writes an HTML page as one file, with its style, scripts and videos embedded."""
 
 import base64
 import itertools
@@ -34,7 +34,7 @@ def write_page(
 
 
 def data_element(kind: str, value: Any) -> bytes:
-    """Without a "<", no text can end the element."""
+    """Returns a script element of JSON. "<" is escaped, so that no text can close the element."""
     text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json" class="{kind}">{text}</script>\n'.encode()
 

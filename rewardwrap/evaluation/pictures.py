@@ -29,7 +29,7 @@ def write_plot(path: PathLike, curves: Curves) -> None:
 
 
 def annotated(frames: Iterable[np.ndarray], curves: Curves) -> Iterator[np.ndarray]:
-    """Puts a panel for each curve under frames 0 to T. It fills in up to the frame's step."""
+    """Adds a panel for each curve under frames 0 to T, highlighted up to the frame's step."""
     size = None
     for step, frame in enumerate(frames):
         size = size or (max(2, 2 * round(_WIDTH * frame.shape[0] / frame.shape[1] / 2)), _WIDTH)

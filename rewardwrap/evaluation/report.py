@@ -1,4 +1,4 @@
-"""Writes report.html: one file that holds its own videos, and makes no request."""
+"""Writes report.html, one file with its videos embedded."""
 
 import base64
 import contextlib
@@ -12,7 +12,7 @@ import imageio.v3 as iio
 import numpy as np
 
 from rewardwrap.evaluation.curves import Curve
-from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.decoded import DecodedEpisode
 from rewardwrap.evaluation.pages import FILES, FPS, data_element, embedded_video, write_page
 from rewardwrap.media.files import PathLike
 
@@ -23,7 +23,7 @@ _EXTREMES = 6  # How many of the best-paid frames are shown for each reward, and
 
 
 class Report(contextlib.AbstractContextManager["Report"]):
-    """Episodes wait on disk until `write`. The folder is tried at once, before any work is done."""
+    """Keeps episodes on disk until `write`. An unwritable folder fails before any work is done."""
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder).expanduser()
@@ -42,31 +42,35 @@ class Report(contextlib.AbstractContextManager["Report"]):
     def has_room(self) -> bool:
         return self._episodes.tell() < MAX_BYTES
 
-    def add(self, film: Film, curves: list[Curve]) -> None:
-        """Call in the order of the results' episodes, with the curves in that of their rewards."""
+    def add(self, decoded: DecodedEpisode, curves: list[Curve]) -> None:
+        """Adds an episode. Episodes and curves must come in the same order as in the results."""
         episode = {
-            "video": embedded_video(film.preview),
+            "video": embedded_video(decoded.preview),
             "fps": FPS,
-            "true": None if film.true_rewards is None else _rounded(film.true_rewards),
+            "true": None if decoded.true_rewards is None else _rounded(decoded.true_rewards),
             "curves": [_curve(curve) for curve in curves],
         }
         self._episodes.write(data_element("episode", episode))
         for number, curve in enumerate(curves):
-            # Each third of an episode offers its best and worst, so that they are not all alike.
-            thirds = [own for own in np.array_split(np.arange(len(curve.steps)), 3) if len(own)]
+            # The best and worst frame of each third are candidates, so the extremes vary.
+            thirds = [
+                third for third in np.array_split(np.arange(len(curve.steps)), 3) if len(third)
+            ]
             picks = {
-                own[pick(curve.levels[own])] for own in thirds for pick in (np.argmin, np.argmax)
+                third[pick(curve.levels[third])]
+                for third in thirds
+                for pick in (np.argmin, np.argmax)
             }
             kept = self._extremes[number]
             for level, step in ((float(curve.levels[i]), int(curve.steps[i])) for i in picks):
-                kept.append((level, self._count, step, film.preview[step]))
+                kept.append((level, self._count, step, decoded.preview[step]))
             kept.sort(key=lambda entry: entry[:3])
             del kept[_EXTREMES:-_EXTREMES]
         self._count += 1
 
     def write(self, results: dict[str, Any]) -> None:
         # JavaScript would put a name such as "2" first among an object's keys, so they are listed.
-        rewards = [{"name": name, **own} for name, own in results["rewards"].items()]
+        rewards = [{"name": name, **result} for name, result in results["rewards"].items()]
         summary = [
             data_element("results", {**results, "rewards": rewards}),
             data_element("extremes", list(map(_best_and_worst, self._extremes.values()))),
@@ -89,9 +93,9 @@ def _best_and_worst(kept: list[tuple[float, int, int, np.ndarray]]) -> dict[str,
 
 def _curve(curve: Curve) -> dict[str, Any]:
     seen = [
-        {"term": term, "steps": [step for step, _ in own], "images": [_png(f) for _, f in own]}
-        for term, own in curve.seen.items()
-        if own
+        {"term": term, "steps": [step for step, _ in pairs], "images": [_png(f) for _, f in pairs]}
+        for term, pairs in curve.seen.items()
+        if pairs
     ]
     return {"steps": curve.steps.tolist(), "levels": _rounded(curve.levels), "seen": seen}
 

@@ -1,4 +1,4 @@
-"""`evaluate`: every reward on every picked episode, each of which is decoded once."""
+"""`evaluate`: scores every sampled episode with every reward, and decodes each episode once."""
 
 import contextlib
 import itertools
@@ -13,19 +13,19 @@ from tqdm import tqdm
 
 from rewardwrap.checks import check_int
 from rewardwrap.evaluation.curves import Candidate
+from rewardwrap.evaluation.decoded import DecodedEpisode
 from rewardwrap.evaluation.episodes import LABELS, Dataset, Episode, ordered_labels
 from rewardwrap.evaluation.failures import make_failures
-from rewardwrap.evaluation.films import Film
 from rewardwrap.evaluation.loading import Data, load
 from rewardwrap.evaluation.report import Report
+from rewardwrap.evaluation.results import RewardResults
 from rewardwrap.evaluation.sampling import PolicyRanking, draw
-from rewardwrap.evaluation.trials import Trial
 from rewardwrap.media.files import PathLike, replacing
 
 VERSION = 1
 
 _DEMOS = 3  # For each task.
-_CONFUSED_TASKS = 20  # The matrix costs the square of this.
+_CONFUSED_TASKS = 20  # The cost of the confusion matrix grows with the square of this.
 
 
 def evaluate(
@@ -121,31 +121,33 @@ def _measure(
     report: Report | None,
 ) -> dict[str, Any]:
     confused = sorted(sampler.tasks, key=lambda task: draw(sampler.seed, task))[:_CONFUSED_TASKS]
-    demos = {demo for own in sampler.tasks.values() for demo in _best(dataset, own)}
-    trials: dict[str, Trial] = {}
+    demos = {demo for group in sampler.tasks.values() for demo in _best(dataset, group)}
+    collected: dict[str, RewardResults] = {}
     for reward in rewards:
-        candidate = Candidate(reward, sampler.tasks, taken=trials)
+        candidate = Candidate(reward, sampler.tasks, taken=collected)
         if env is not None:
             candidate.set_up(env, next(iter(sampler.tasks)), sampler.seed)
-        trials[candidate.name] = Trial(candidate, dataset, demos, confused, sampler.frame_step)
-    views = {term.view for trial in trials.values() for term in trial.candidate.terms}
+        collected[candidate.name] = RewardResults(
+            candidate, dataset, demos, confused, sampler.frame_step
+        )
+    views = {term.view for each in collected.values() for term in each.candidate.terms}
 
-    # Tasks and outcomes take turns, so that a report that fills up still shows each of them.
+    # Tasks and outcomes are interleaved, so that a report at its size limit still shows each.
     turns = itertools.chain.from_iterable(itertools.zip_longest(*sampler.tasks.values()))
     episodes = [episode for episode in turns if episode is not None]
     rows = []
     for episode in tqdm(episodes, desc="Scoring", unit="episode", leave=False, disable=None):
         shown = report is not None and report.has_room
         try:
-            film = Film.read(episode.frames, views, stride, preview=shown)
-            curves = [trial.add(episode, film) for trial in trials.values()]
+            decoded = DecodedEpisode.read(episode.frames, views, stride, preview=shown)
+            curves = [each.add(episode, decoded) for each in collected.values()]
         except Exception as error:
             error.add_note(f"This came from the episode {episode.id!r} of {episode.task!r}.")
             raise
-        rows.append(_row(dataset, episode, film, int(curves[0].steps[-1])))
+        rows.append(_row(dataset, episode, decoded, int(curves[0].steps[-1])))
         if report is not None and shown:
-            report.add(film, curves)
-        del film, curves
+            report.add(decoded, curves)
+        del decoded, curves
     return {
         "format_version": VERSION,
         "settings": {"stride": stride, "frame_step": sampler.frame_step, "seed": sampler.seed},
@@ -153,7 +155,7 @@ def _measure(
         "labels": list(dataset.labels),
         "notes": [],
         "episodes": rows,
-        "rewards": {name: trial.results(sampler.seed) for name, trial in trials.items()},
+        "rewards": {name: each.results(sampler.seed) for name, each in collected.items()},
     }
 
 
@@ -162,13 +164,13 @@ def _best(dataset: Dataset, episodes: list[Episode]) -> list[Episode]:
     return sorted(successes, key=lambda episode: -(episode.partial_success or 0))[:_DEMOS]
 
 
-def _row(dataset: Dataset, episode: Episode, film: Film, steps: int) -> dict[str, Any]:
+def _row(dataset: Dataset, episode: Episode, decoded: DecodedEpisode, steps: int) -> dict[str, Any]:
     return {
         "id": episode.id,
         "task": episode.task,
         "label": dataset.label(episode),
         "partial_success": episode.partial_success,
-        "true_return": None if film.true_rewards is None else float(film.true_rewards.sum()),
+        "true_return": None if decoded.true_rewards is None else float(decoded.true_rewards.sum()),
         "steps": steps,
     }
 

@@ -27,22 +27,25 @@ class Prefix(NamedTuple):
 
 
 class PolicyRanking:
-    """Picks episodes of differing outcomes from each task. Iterating yields their prefixes.
+    """Samples episodes with different outcomes from each task. Iterating yields their `Prefix`es.
 
-    A pick depends on the seed, the task and the ids alone, so adding a task or reordering rows
-    changes no other pick. A video is decoded when iteration reaches it, and once.
+    A sample depends only on the seed, the task and the ids, so adding a task or reordering rows
+    changes no other sample. Each video is decoded once, when iteration reaches it.
 
     Args:
-        per_label: With quality labels, the most episodes of each label in a task. None is all.
-        per_task: With graded outcomes, the most episodes of a task, which the outcomes give in
-            turn. A last round that cannot reach them all is spread over their range.
-        max_tasks: The most tasks. None is all.
-        frame_step: Prefixes grow by this many frames. The last, and with None the only, is whole.
-        size: Of the frames. By default, their own.
-        unranked: Keep tasks whose episodes all have one outcome.
+        dataset: The labelled episodes.
+        per_label: With quality labels, the most episodes of each label in a task. None takes all.
+        per_task: With graded outcomes, the most episodes of a task. They are taken round-robin from
+            the outcomes, and a last, partial round is spread over their range.
+        max_tasks: The most tasks. None takes all.
+        frame_step: Prefixes grow by this many frames, and the last is the whole episode. With None,
+            there is only that one.
+        size: The size of the frames. By default, their own size.
+        seed: The seed of the sampling.
+        unranked: Also keep tasks whose episodes all have the same outcome.
 
     Attributes:
-        tasks: The picked episodes by task, in the order in which they were drawn.
+        tasks: The sampled episodes by task, in the order in which they were drawn.
     """
 
     def __init__(
@@ -71,13 +74,15 @@ class PolicyRanking:
         names = [task for task, groups in grouped.items() if unranked or len(groups) > 1]
         names = sorted(names, key=lambda task: draw(self.seed, task))
         self.tasks = {
-            task: _in_turn([own[:per_label] for _, own in sorted(grouped[task].items())], per_task)
+            task: _in_turn(
+                [group[:per_label] for _, group in sorted(grouped[task].items())], per_task
+            )
             for task in sorted(names[: _limit("max_tasks", max_tasks)])
         }
 
     @property
     def episodes(self) -> list[Episode]:
-        return [episode for own in self.tasks.values() for episode in own]
+        return [episode for group in self.tasks.values() for episode in group]
 
     def __iter__(self) -> Iterator[Prefix]:
         for episode in self.episodes:
@@ -92,7 +97,7 @@ def prefix_lengths(count: int, frame_step: int | None) -> list[int]:
 
 
 def draw(seed: int, *names: str) -> int:
-    """A random number that is the same in every process."""
+    """Hashes a seed and names into a random number that is the same in every process."""
     return int.from_bytes(hashlib.sha256(ascii((seed, *names)).encode()).digest()[:8])
 
 

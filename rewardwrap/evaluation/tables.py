@@ -4,14 +4,14 @@ import textwrap
 from collections import Counter
 from typing import Any
 
-from rewardwrap.evaluation.trials import AGGREGATES
+from rewardwrap.evaluation.results import AGGREGATES
 
 
 def table(results: dict[str, Any]) -> str:
-    """What `evaluate` returned, with a column and a verdict for each reward."""
+    """Formats the results of `evaluate` as text, with a column and a verdict for each reward."""
     rewards = results["rewards"]
     columns = [_column(reward, results["labels"]) for reward in rewards.values()]
-    rows = [["", *rewards], *([name, *(own[name] for own in columns)] for name in columns[0])]
+    rows = [["", *rewards], *([name, *(cells[name] for cells in columns)] for name in columns[0])]
     rows = [row for row in rows if set(row[1:]) != {"-"}]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     counts = Counter(episode["label"] for episode in results["episodes"])
@@ -42,7 +42,9 @@ def _column(reward: dict[str, Any], labels: list[str]) -> dict[str, str]:
         cells |= {f"{title} ({by})": _estimate(reward["ranking"][by][name]) for by in AGGREGATES}
     margin = (reward["confusion"] or {}).get("margin")
     cells["Instruction margin"] = "-" if margin is None else f"{margin:.3g}"
-    return cells | {f"Check: {name}": _check(name, own) for name, own in reward["checks"].items()}
+    return cells | {
+        f"Check: {name}": _check(name, check) for name, check in reward["checks"].items()
+    }
 
 
 def _estimate(estimate: dict[str, Any] | None) -> str:

@@ -1,1 +1,1 @@
-"""Torch modules that no kept library has. Their attribute names are the checkpoints' keys."""
+"""Torch modules that no maintained library has. Attribute names match the checkpoints' keys."""

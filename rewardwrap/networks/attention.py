@@ -1,11 +1,11 @@
-"""What the two transformers over tokens have in common."""
+"""The attention layer that VIPER's and Diffusion Reward's transformers share."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class Attention(nn.Module):
-    """Keys and values are made apart from the queries, so that a caller can keep them."""
+    """Multi-head attention. The caller projects the keys and values, so it can cache them."""
 
     def __init__(self, width: int, heads: int, source: int | None = None) -> None:
         super().__init__()

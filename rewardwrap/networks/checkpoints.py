@@ -1,4 +1,4 @@
-"""Other people's checkpoint files, read without running code and loaded without leftovers."""
+"""Reads third-party checkpoints without running their code, and loads them strictly."""
 
 import pickle
 import re
@@ -50,7 +50,7 @@ class Checkpoint(dict[str, Tensor]):
         return Checkpoint(self.path, {key.removeprefix(strip): self[key] for key in keys})
 
     def into(self, build: Callable[[], Module]) -> Module:
-        """Makes a module of exactly these tensors. No time goes on random initial weights."""
+        """Builds a module from exactly these tensors, and skips the random initialisation."""
         with torch.device("meta"):
             module = build()
         try:

@@ -16,15 +16,15 @@ Memory = list[tuple[Tensor, Tensor]]
 
 
 class VideoDiffusion(nn.Module):
-    """Guesses a frame's tokens from a partly masked copy and the tokens of earlier frames.
+    """Predicts a frame's tokens from a partly masked copy and the tokens of earlier frames.
 
-    The context has no positions, so its keys and values are rows of a table with one for each
-    code. They are worked out once each time that the network enters eval mode.
+    The context has no position embedding, so its keys and values come from a table with one row for
+    each code. That table is computed once each time that the network enters eval mode.
 
     Args:
-        context, skip: It sees this many earlier frames, this many steps apart.
-        levels: Of noise.
-        expansion: How much wider each block's two convolutions are in the middle.
+        context, skip: The network sees this many earlier frames, this many steps apart.
+        levels: The number of noise levels.
+        expansion: The hidden width of each block's two convolutions, as a multiple of `width`.
     """
 
     def __init__(
@@ -63,7 +63,7 @@ class VideoDiffusion(nn.Module):
         return super().train(mode)
 
     def remember(self, context: Tensor) -> Memory:
-        """What `forward` needs of the context's tokens, (B, S), at any level of noise."""
+        """Returns the keys and values for context tokens (B, S). They hold for all noise levels."""
         tables = self._tables
         if tables is None:
             codes = self.condition_emb["emb"].weight

@@ -13,7 +13,7 @@ def on_sphere(z: Tensor) -> Tensor:
 
 
 class Maps(nn.Module):
-    """F(s, z, a) . B(s') estimates how much of the future after (s, a) is spent at s'."""
+    """F(s, z, a) . B(s') estimates the discounted occupancy of s' after (s, a)."""
 
     def __init__(self, features: int, actions: int, z_dim: int, hidden: int) -> None:
         super().__init__()

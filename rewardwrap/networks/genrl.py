@@ -13,10 +13,10 @@ _UNIFORM = 0.01
 
 
 class LatentModel(nn.Module):
-    """A latent is `variables` choices of one of `classes`. Its distribution is given in logs.
+    """A latent is `variables` categoricals of `classes` each, given as log-probabilities.
 
     Args:
-        channels: Of the first convolution. Each of the next three has twice as many.
+        channels: The channels of the first convolution. Each of the next three doubles them.
         embedding: The width of the video-text encoder's embeddings.
     """
 
@@ -28,10 +28,10 @@ class LatentModel(nn.Module):
 
 
 class Autoencoder(nn.Module):
-    """It models how a frame differs from `background`, the mean frame of its data.
+    """Encodes how a frame differs from `background`, the mean frame of the training data.
 
-    The differences are in units of their deviation, `spread`. Without that, a small object in a
-    still scene is lost in the decoder's first errors, and the latents end up holding nothing.
+    The differences are divided by their standard deviation, `spread`. Otherwise the decoder's early
+    errors outweigh a small object in a still scene, and the latents collapse.
     """
 
     background: Tensor
@@ -69,7 +69,7 @@ class Autoencoder(nn.Module):
 
 
 class Connector(nn.Module):
-    """Predicts a run of latents from unit embeddings, which it standardises first."""
+    """Predicts a sequence of latents from unit embeddings, which it standardises first."""
 
     centre: Tensor
     spread: Tensor
@@ -91,7 +91,7 @@ class Connector(nn.Module):
     def forward(self, embeddings: Tensor, latents: Tensor | None = None) -> Tensor:
         """Embeddings (B, T, D) to log-probabilities (B, T, variables, classes).
 
-        Each step is given the true latent before it or, without `latents`, its own best guess.
+        With `latents`, it uses teacher forcing. Otherwise each step gets the previous step's mode.
         """
         conditions = (embeddings - self.centre) / self.spread
         state = self.first(conditions[:, 0])
@@ -107,7 +107,7 @@ class Connector(nn.Module):
 
 
 class Aligner(nn.Module):
-    """Carries a unit embedding towards those of the clips that it was fitted to."""
+    """Maps a unit embedding towards the embeddings of the training clips."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ class Imitation(nn.Module):
 
     Args:
         size: The side of a frame.
-        channels: Of a tower's first convolution. Each of the next three has twice as many.
+        channels: The channels of a tower's first convolution. Each of the next three doubles them.
         embedding: The width of both kinds of embedding.
     """
 
@@ -39,7 +39,7 @@ class Imitation(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.lstm.flatten_parameters()  # A copy's weights lie apart, and cuDNN needs one block.
+        self.lstm.flatten_parameters()  # cuDNN needs contiguous weights, and a copy's are not.
 
     def embed(self, lab: Tensor) -> Tensor:
         """Lab (B, H, W, 3) to float32 (B, embedding): the lightness half, then the colour half."""

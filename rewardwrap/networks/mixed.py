@@ -1,4 +1,4 @@
-"""Mixed precision for fitted networks: the bulk in 16 bits, and what decides a result in 32."""
+"""Mixed precision for fitted networks: most layers in 16 bits, and sensitive ones in 32."""
 
 import torch
 from torch import Tensor, nn

@@ -15,7 +15,7 @@ class VideoGPT(nn.Module):
     """Predicts each token of a window of frames from the tokens before it.
 
     Args:
-        context, skip: It sees this many earlier frames, this many steps apart.
+        context, skip: The network sees this many earlier frames, this many steps apart.
         vectors: Whether its inputs are the codebook's vectors, or rows of a table of its own.
         start: With a table, the row that opens a window.
         positions: The rows of the position table, if more than a window has.
@@ -52,7 +52,7 @@ class VideoGPT(nn.Module):
         """Tokens (B, T) to the log-probabilities (B, last, codes) of the final `last` of them.
 
         Args:
-            hidden: (B, T). Where it is true, the input is the start vector, which tells nothing.
+            hidden: (B, T). Where it is true, the input is masked by the start vector.
         """
         net, length = self.transformer, tokens.shape[1]
         earlier, blank = tokens.roll(1, 1), torch.arange(length, device=tokens.device) == 0
@@ -78,7 +78,7 @@ class _Block(nn.Module):
         )
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        """Works out only the last positions, as many as `mask` has rows."""
+        """Computes only the last positions, as many as `mask` has rows."""
         normed, last = self.ln1(x), len(mask)
         keys, values = self.attn.key(normed), self.attn.value(normed)
         x = x[:, -last:] + self.attn(normed[:, -last:], keys, values, mask)

@@ -27,7 +27,7 @@ class Tokenizer(nn.Module):
 
     Args:
         size: The side of a frame.
-        channels: At each level. The grid halves from one level to the next.
+        channels: The channels at each level. The grid halves from one level to the next.
         depth: Residual blocks in a level.
         patch: The first layer's stride. Above 1, it spares the work at full resolution.
     """
@@ -98,7 +98,7 @@ class VQGAN(Tokenizer):
 
 
 def discriminator() -> nn.Sequential:
-    """Pixels to a realness for each patch."""
+    """A PatchGAN discriminator, which maps pixels to a logit for each patch."""
     layers = [nn.Conv2d(3, 64, 4, 2, 1), nn.LeakyReLU(0.2)]
     for width, stride in ((128, 2), (256, 2), (512, 1)):
         convolution = nn.Conv2d(width // 2, width, 4, stride, 1, bias=False)

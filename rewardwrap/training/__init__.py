@@ -1,1 +1,1 @@
-"""The one fitting loop, the episodes that it draws from, and the folder that it leaves."""
+"""The training loop that all fits share, its data, and the folder of a fitted model."""

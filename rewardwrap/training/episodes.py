@@ -1,4 +1,4 @@
-"""Episodes laid end to end in a file, so that a fit holds only its batch in memory."""
+"""Episodes in a memory-mapped file, so that a fit holds only its batch in memory."""
 
 import tempfile
 import zlib
@@ -19,13 +19,13 @@ class Episodes:
     """Rows of one shape, such as frames or their tokens, grouped by episode.
 
     Args:
-        episodes: The rows of each. They are read once.
-        folder: Holds the file, which has no name and goes with this object.
+        episodes: The rows of each episode. They are read once.
+        folder: The folder for the temporary file, which is deleted with this object.
 
     Attributes:
         rows: (N, ...), mapped from the file.
-        lengths, starts: Of each episode in `rows`.
-        checksum: Of the rows and their grouping.
+        lengths, starts: Each episode's length and first index in `rows`.
+        checksum: A checksum of the rows and their grouping.
     """
 
     def __init__(self, episodes: Iterable[Iterable[np.ndarray]], folder: Path) -> None:
@@ -68,13 +68,13 @@ class Episodes:
         return self.rows[self.starts[index] : self.starts[index] + self.lengths[index]]
 
     def mapped(self, function: Callable[[np.ndarray], np.ndarray], label: str) -> Self:
-        """The rows that `function` makes of each episode, which it is given unread."""
+        """Applies `function` to each episode. It is given the memory map, not a copy."""
         return type(self)(map(function, tqdm(self, label)), self._folder)
 
     def draw(
         self, among: np.ndarray, count: int, random: np.random.Generator, span: int = 1
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The episodes and first steps of `count` runs of `span` rows, each run as likely."""
+        """Samples `count` runs of `span` rows uniformly. Returns their episodes and first steps."""
         runs = self.lengths[among] - span + 1
         episodes = random.choice(among, count, p=runs / runs.sum())
         return episodes, random.integers(self.lengths[episodes] - span + 1)

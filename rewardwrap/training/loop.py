@@ -1,4 +1,4 @@
-"""The one fitting loop. A model joins it as a `Task`."""
+"""The training loop that all fits share. A model uses it by subclassing `Task`."""
 
 import math
 import time
@@ -25,12 +25,12 @@ _SECONDS_BETWEEN_SNAPSHOTS = 60
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What every fit takes. A kind adds its own in a subclass.
+    """The settings of every fit. Each kind of model adds its own in a subclass.
 
     Attributes:
-        batch: Examples in each of the `steps` updates.
-        validation: The share of episodes held out to choose the best weights. With 0, or with one
-            episode, the last weights are kept.
+        batch: The number of examples in each of the `steps` updates.
+        validation: The fraction of episodes that is held out to choose the best weights. With 0, or
+            with one episode, the last weights are kept.
         precision: "bf16" is mixed precision, with the weights in fp32.
     """
 
@@ -60,10 +60,10 @@ class Settings:
 
 
 class Task(nn.Module):
-    """A model with its loss. Keep all that changes in parameters and buffers, to be resumed.
+    """A model with its loss. To be resumable, it keeps all state in parameters and buffers.
 
     Attributes:
-        max_norm: What the norm of the gradient is clipped to.
+        max_norm: The gradient's norm is clipped to this.
     """
 
     max_norm: float = 1.0
@@ -80,7 +80,7 @@ class Task(nn.Module):
         return torch.optim.Adam(self.parameters(), fused=True)
 
     def pace(self, step: int, steps: int) -> float:
-        """The share of the learning rate that a step gets: a short rise, then half a cosine."""
+        """The learning rate's factor at a step: a linear warm-up, then cosine decay."""
         return min(1, (step + 1) / (0.03 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
     def stepped(self, step: int) -> None:
@@ -99,13 +99,14 @@ def train(
 ) -> SomeTask:
     """Fits the task that `build` makes. Returns it in eval mode, with its best weights.
 
-    Every draw follows from the seed and the step, so a resumed fit ends as an unbroken one would.
+    Every random draw follows from the seed and the step, so a resumed fit ends with the same
+    weights as an uninterrupted one.
 
     Args:
-        episodes: How many there are, to be split between fitting and validation.
-        path: The file for snapshots, whose stem labels the progress bar. If it exists, the fit
-            goes on from it.
-        data: JSON values, such as a checksum, that must be the same for it to go on.
+        episodes: The number of episodes, which are split between training and validation.
+        path: The file for snapshots, whose stem labels the progress bar. If the file exists, the
+            fit resumes from it.
+        data: JSON values, such as a checksum, that must be unchanged for the fit to resume.
     """
     device, dtype = settings.placement.resolve()
     fitting, held_out = split(episodes, settings.validation, settings.seed)
@@ -152,7 +153,7 @@ def train(
 
 
 def split(episodes: int, validation: float, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the episodes to fit, and of those to hold out."""
+    """Returns the indices of the training episodes and of the validation episodes."""
     order = np.random.default_rng(seed).permutation(episodes)
     count = min(math.ceil(round(validation * episodes, 9)), episodes - 1)
     return np.sort(order[count:]), np.sort(order[:count])
@@ -160,7 +161,7 @@ def split(episodes: int, validation: float, seed: int) -> tuple[np.ndarray, np.n
 
 @contextmanager
 def seeded(device: torch.device, *key: int) -> Iterator[np.random.Generator]:
-    """Seeds torch for the block, and then gives the caller's random stream back as it was."""
+    """Seeds torch within the block, and then restores the caller's random state."""
     random = np.random.default_rng(key)
     seed, gpus = int(random.integers(2**63)), [device] if device.type in ("cuda", "mps") else []
     with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):

@@ -26,7 +26,7 @@ UNFINISHED = "unfinished-fit"
 
 @contextmanager
 def workspace(out: PathLike) -> Iterator[Path]:
-    """Yields the folder for a fit's snapshots, which goes once the block has saved its model."""
+    """Yields a folder for a fit's snapshots, and deletes it when the block succeeds."""
     folder = Path(out).expanduser()
     work = folder / UNFINISHED
     with claiming(folder / MODEL) as is_ours:
@@ -42,7 +42,8 @@ def workspace(out: PathLike) -> Iterator[Path]:
             shutil.rmtree(work)
         finally:
             with suppress(OSError):
-                work.rmdir()  # Only an empty one, as bad input leaves it.
+                # After an error, it is removed only if it is empty, as after bad input.
+                work.rmdir()
 
 
 def save_model(

@@ -1,4 +1,4 @@
-"""A network that a reward goes on training during a run."""
+"""A network that a reward trains online, during the agent's run."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ class OnlineNetwork:
 
     Args:
         state: What `state` returned, or nothing to start from the network's present weights.
-        prefix: Of the weights' names in that state.
+        prefix: The prefix of the weights' names in that state.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class OnlineNetwork:
 
 
 def seeded(build: Callable[[], Any], seed: int, device: torch.device) -> Any:
-    """A new network, whose `initialise` draws from its own generator and never from the agent's."""
+    """Builds a network, and initialises it without using the global random generator."""
     with torch.device("meta"):
         network = build()
     network.to_empty(device="cpu").initialise(torch.Generator().manual_seed(seed))

@@ -22,7 +22,7 @@ SomeRecipe = TypeVar("SomeRecipe", bound=Recipe)
 
 
 def choose(presets: Mapping[str, SomeRecipe], settings: Mapping[str, Any]) -> SomeRecipe:
-    """The preset that `settings` name, with their changes. Those to `network` go one by one."""
+    """Returns the preset that `settings` name, with their changes. `network` is merged by key."""
     given = dict(settings)
     preset = presets[check_choice("preset", given.pop("preset", "small"), presets)]
     sizes, changes = dict(preset.network), given.pop("network", {})

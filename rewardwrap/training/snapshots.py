@@ -1,4 +1,4 @@
-"""A fit that is under way, as one file from which it can go on."""
+"""The snapshot file from which an interrupted fit resumes."""
 
 import json
 from dataclasses import dataclass, field
@@ -48,7 +48,8 @@ def restore(
         if (then := header["identity"].get(key)) != now:
             raise ValueError(
                 f"{path.parent} holds an unfinished fit with {key}={then!r}, but this one has "
-                f"{now!r}. Run it as it was begun, choose another folder, or delete that one."
+                f"{now!r}. Resume it with its original settings, choose another folder, or delete "
+                "that one."
             )
     task.load_state_dict(with_prefix(arrays, "task/"))
     restore_optimizer(optimizer, arrays)

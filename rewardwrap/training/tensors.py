@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 def as_arrays(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, np.ndarray]:
-    """Copies, so that they stay as they are while training goes on."""
+    """Returns NumPy copies, which further training does not change."""
     return {
         prefix + k: tensor.detach().to("cpu", copy=True).numpy() for k, tensor in tensors.items()
     }
@@ -44,4 +44,4 @@ def checksum(tensors: Mapping[str, Tensor]) -> str:
 
 
 with_gradients = torch.inference_mode(False)
-"""A trainer may step its env with gradients off. This turns them on again, from either mode."""
+"""Turns gradients on, as a trainer may step its env under `no_grad` or `inference_mode`."""

@@ -8,14 +8,12 @@ from rewardwrap.watch.logs import Table
 
 MIN_EPISODES = 20
 
-_PARTS = (
-    10  # The run is cut into at most this many parts, and the last fifth is compared with each.
-)
-_LEAST = 5  # Episodes in a part.
-_SURE, _LIKELY = 3.0, 2.0  # Standard errors.
-_BEHIND = 0.25  # The true return keeps up if it gains this share of the reward's effect size.
-_MODERATE = 0.5  # It also does if it gains this many standard deviations.
-_SOLVED = 0.9  # The rate of success from which nothing is left to gain.
+_PARTS = 10  # The run's last fifth is compared with each of at most this many parts.
+_LEAST = 5  # The fewest episodes in a part.
+_SURE, _LIKELY = 3.0, 2.0  # Thresholds for a change, in standard errors.
+_BEHIND = 0.25  # The true return keeps up if its effect size is this fraction of the reward's.
+_MODERATE = 0.5  # It also keeps up if it gains this many standard deviations.
+_SOLVED = 0.9  # From this success rate up, the task counts as solved.
 
 
 class _Change(NamedTuple):
@@ -75,12 +73,14 @@ def verdict(run: Table) -> dict[str, str]:
 
 
 def running_correlation(run: Table, ends: np.ndarray, window: int) -> list[float | None]:
-    """Pearson's, over the `window` episodes before each end. None where either is constant."""
+    """Returns Pearson's r over the `window` episodes before each end, or None if undefined."""
     pairs = np.array([run["learned_return"], run["true_return"]])
     windows = (pairs[:, max(0, end - window) : end] for end in ends)
     return [
-        float(np.corrcoef(own)[0, 1]) if own.shape[1] >= _LEAST and np.ptp(own, 1).all() else None
-        for own in windows
+        float(np.corrcoef(pair)[0, 1])
+        if pair.shape[1] >= _LEAST and np.ptp(pair, 1).all()
+        else None
+        for pair in windows
     ]
 
 

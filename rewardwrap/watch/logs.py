@@ -1,4 +1,4 @@
-"""The table of episodes: a CSV file that only ever grows by whole lines, and TensorBoard's copy."""
+"""The log of episodes: an append-only CSV file, and a copy for TensorBoard."""
 
 import csv
 import importlib.util
@@ -18,8 +18,8 @@ class Row(NamedTuple):
     """One episode. The fields are the first columns of the file.
 
     Attributes:
-        step: The agent steps that its reward had been trained on when it ended.
-        env: Its place in a vector env.
+        step: The reward's count of training steps when the episode ended.
+        env: The env's index in a vector env.
         training, terminated, success: 0 or 1. `success` is None if the env reports none.
         terms: Each term's weighted return. These are the columns "reward/NAME".
     """
@@ -44,7 +44,7 @@ Table = dict[str, np.ndarray]
 
 
 class Log:
-    """Takes the first free name of episodes.csv, episodes-2.csv and so on."""
+    """Writes to the first free name of episodes.csv, episodes-2.csv and so on."""
 
     def __init__(self, folder: Path, terms: Sequence[str]) -> None:
         for number in itertools.count(1):
@@ -65,14 +65,14 @@ class Log:
             self._events = EventFile(folder / "tensorboard" / self.path.stem)
 
     def write(self, rows: list[Row]) -> None:
-        """Takes the episodes that ended on one step. TensorBoard gets their mean."""
+        """Writes the episodes that ended on one step. TensorBoard gets their mean."""
         lines = [(*row[:-1], *row.terms) for row in rows]
         self._writer.writerows(lines)
         self._file.flush()
         if self._events is not None:
             columns = list(zip(*lines, strict=True))[-len(self._tags) :]
             pairs = zip(self._tags, columns, strict=True)
-            means = {tag: sum(own) / len(own) for tag, own in pairs if None not in own}
+            means = {tag: sum(values) / len(values) for tag, values in pairs if None not in values}
             self._events.write(rows[0].step, means)
 
     def close(self) -> None:
@@ -86,7 +86,7 @@ def now() -> float:
 
 
 def read_log(path: Path) -> Table:
-    """A last line that a killed run left unfinished is passed over."""
+    """Reads a log. An unfinished last line, as a killed run leaves, is skipped."""
     with naming(path, csv.Error):
         content = path.read_bytes()
         text = content[: content.rfind(b"\n") + 1].decode("utf-8-sig")

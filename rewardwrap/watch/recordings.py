@@ -1,4 +1,4 @@
-"""Films episodes from frames that were drawn anyway, and keeps those paid most wrongly."""
+"""Records episodes from the rewards' own frames, and keeps those with the most wrong returns."""
 
 import math
 import time
@@ -15,19 +15,19 @@ KEPT = 4
 
 FOLDER = "recordings"
 
-_FRAMES = 128  # A film has at most this many frames, and its last one.
-_SECONDS = 10  # Between two writes to the disk, since a rising reward sets a record often.
+_FRAMES = 128  # A recording has at most this many frames, plus the episode's last frame.
+_SECONDS = 10  # The shortest time between writes, as a rising reward often sets a new record.
 
 
-class Film:
-    """Frames spread evenly over an episode, whose length is not known beforehand."""
+class FrameSampler:
+    """Keeps evenly spaced frames of an episode whose length is not known in advance."""
 
     def __init__(self) -> None:
         self.frames: list[np.ndarray] = []
         self._offered, self._stride = 0, 1
 
     def wants_next(self) -> bool:
-        """Call once for each frame. When the film is full, it drops every other frame."""
+        """Whether to keep the next frame. Call it once per frame. A full list is halved."""
         self._offered += 1
         if (self._offered - 1) % self._stride:
             return False
@@ -55,7 +55,7 @@ class Recordings:
         self._due = 0.0
 
     def offer(self, row: Row, frames: list[np.ndarray]) -> None:
-        """Takes every episode. One that was not filmed has no frames."""
+        """Considers an episode. It is called for all of them; one not recorded has no frames."""
         self._low, self._high = min(self._low, row.true_return), max(self._high, row.true_return)
         if len(frames) < 2:
             return

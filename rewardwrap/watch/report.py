@@ -1,4 +1,4 @@
-"""Reads what `watch=` wrote, and makes one page of it that needs no network."""
+"""Reads what `watch=` wrote, and makes a self-contained HTML page of it."""
 
 from collections.abc import Iterator
 from importlib import resources
@@ -15,7 +15,7 @@ from rewardwrap.media.videos import iter_frames
 from rewardwrap.watch import analysis, recordings
 from rewardwrap.watch.logs import COLUMNS, Table, read_log
 
-_POINTS = 200  # In a curve.
+_POINTS = 200  # The number of points in a curve.
 _WINDOW = (10, 500)  # The least and most episodes in a running mean or correlation.
 
 
@@ -50,38 +50,43 @@ def report(folder: PathLike, out: PathLike | None = None) -> dict[str, str]:
 
 
 def _verdict(run: Table, logs: list[Path]) -> dict[str, str]:
-    """A healthy run that shares the folder must not hide a hacked one."""
+    """Judges each log too, so that a healthy run in the same folder cannot hide a hacked one."""
     whole = analysis.verdict(run)
-    for place, log in enumerate(logs if whole["status"] != "fail" and logs[1:] else ()):
-        own = analysis.verdict({name: column[run["log"] == place] for name, column in run.items()})
-        if own["status"] == "fail":
-            return {**own, "text": f"In {log.name}: {own['text']}"}
+    for index, log in enumerate(logs if whole["status"] != "fail" and logs[1:] else ()):
+        single = analysis.verdict(
+            {name: column[run["log"] == index] for name, column in run.items()}
+        )
+        if single["status"] == "fail":
+            return {**single, "text": f"In {log.name}: {single['text']}"}
     return whole
 
 
 def _latest_run(folder: Path) -> tuple[dict[Path, Table], list[str]]:
-    """A run is the logs that overlap in time, or whose steps go on from one another's."""
+    """Returns the latest run's logs: those that overlap in time, or continue each other's steps."""
     entries = entries_of(folder) if folder.is_dir() else []
     tables = {path: read_log(path) for path in entries if path.match("episodes*.csv")}
     tables = {path: table for path, table in tables.items() if len(table["step"])}
     if not tables:
         raise ValueError(f"{folder} has no episodes yet. Train with watch={str(folder)!r} first.")
-    notes, training = [], {path: own for path, own in tables.items() if own["training"][0]}
+    notes, training = [], {path: other for path, other in tables.items() if other["training"][0]}
     if training and len(training) < len(tables):
         notes.append("Envs with training=False are left out.")
     run: dict[Path, Table] = {}
     for path, table in sorted((training or tables).items(), key=lambda pair: pair[1]["time"][0]):
-        is_later = all(table["time"][0] > own["time"][-1] for own in run.values())
-        if run and is_later and table["step"][0] < max(own["step"][-1] for own in run.values()):
-            notes.append(f"An earlier run is left out: {', '.join(own.name for own in run)}.")
+        is_later = all(table["time"][0] > other["time"][-1] for other in run.values())
+        if run and is_later and table["step"][0] < max(other["step"][-1] for other in run.values()):
+            notes.append(f"An earlier run is left out: {', '.join(other.name for other in run)}.")
             run = {}
         run[path] = table
     return run, notes
 
 
 def _merged(logs: dict[Path, Table]) -> Table:
-    """All episodes in the order in which they ended. The column "log" says whose each is."""
-    tables = [{**own, "log": 0 * own["step"] + place} for place, own in enumerate(logs.values())]
+    """Returns all episodes in the order in which they ended. The column "log" indexes `logs`."""
+    tables = [
+        {**columns, "log": 0 * columns["step"] + index}
+        for index, columns in enumerate(logs.values())
+    ]
     names = [name for name in tables[0] if all(name in table for table in tables)]
     order = np.argsort(np.concatenate([table["time"] for table in tables]), kind="stable")
     return {name: np.concatenate([table[name] for table in tables])[order] for name in names}
@@ -113,7 +118,9 @@ def _curves(run: Table) -> dict[str, Any]:
 def _videos(logs: list[Path], run: Table) -> dict[str, list[dict[str, Any]]]:
     true = run["true_return"]
     by_outcome: dict[bool, list[tuple[int, Path]]] = {False: [], True: []}
-    for index, path in sorted(_filmed(logs, run), key=lambda own: run["learned_return"][own[0]]):
+    for index, path in sorted(
+        _recorded(logs, run), key=lambda pair: run["learned_return"][pair[0]]
+    ):
         mark = None if np.isnan(run["success"][index]) else run["success"][index]
         by_outcome[recordings.is_success(mark, true[index], true.min(), true.max())] += [
             (index, path)
@@ -126,12 +133,12 @@ def _videos(logs: list[Path], run: Table) -> dict[str, list[dict[str, Any]]]:
         ]
     chosen = [by_outcome[False][::-1], by_outcome[True]]
     return {
-        title: [video for own in pairs[: recordings.KEPT] if (video := _video(run, *own))]
+        title: [video for pair in pairs[: recordings.KEPT] if (video := _video(run, *pair))]
         for title, pairs in zip(titles, chosen, strict=True)
     }
 
 
-def _filmed(logs: list[Path], run: Table) -> Iterator[tuple[int, Path]]:
+def _recorded(logs: list[Path], run: Table) -> Iterator[tuple[int, Path]]:
     for place, log in enumerate(logs):
         pattern = recordings.path_of(log, "[0-9]*")
         for path in pattern.parent.glob(pattern.name):

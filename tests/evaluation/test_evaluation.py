@@ -7,7 +7,7 @@ from dials import Dial, Level, video
 from episodes import labelled, level, recording, save
 
 import rewardwrap as rw
-from rewardwrap.evaluation import Episode, evaluate, films, table
+from rewardwrap.evaluation import Episode, decoded, evaluate, table
 from rewardwrap.media import decoding
 
 DEMO = (10, 20, 30, 40, 50, 60, 70, 80, 90, 100, 110)
@@ -245,7 +245,7 @@ def test_a_failure_names_its_episode_and_leaves_the_last_report(tmp_path, monkey
     with pytest.raises(ValueError, match=r"(?s)two frames.*episode 'suboptimal0' of 'task'"):
         evaluate(DATA + labelled(suboptimal=[(1,)]), level(), out=tmp_path)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-    monkeypatch.setattr(films, "MAX_BYTES", 1000)
+    monkeypatch.setattr(decoded, "MAX_BYTES", 1000)
     with pytest.raises(ValueError, match="Give a stride"):
         evaluate(DATA, level())
 

@@ -83,7 +83,7 @@ def test_id_and_task_are_optional(read):
         ("c,t,v/c.npz,failure,0,5", "line 4 has 6 cells under 5 headings"),
         ('c,t,v/c.npz,failure,"0\nd,t,v/c.npz,failure,0', "line 4 has a quote out of place"),
         ("c,t,v/c.npz,,", "line 4: 'c' has neither"),
-        ('a,"open, then shut",v/c.npz,failure,0', "line 4: the id 'a' is that of line 2"),
+        ('a,"open, then shut",v/c.npz,failure,0', "line 4: the id 'a' is also used on line 2"),
         ("c,t,v/c.npz,failure,", "'c' has none.*--by"),
     ],
 )

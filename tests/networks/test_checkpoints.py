@@ -19,7 +19,7 @@ import rewardwrap as rw
 from rewardwrap import encoders
 from rewardwrap.encoders import internvideo2, s3d
 from rewardwrap.evaluation.curves import Candidate
-from rewardwrap.evaluation.films import Film
+from rewardwrap.evaluation.decoded import DecodedEpisode
 
 S3D, INTERN = Golden("s3d"), Golden("internvideo2")
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "robot", "walks"]
@@ -109,7 +109,7 @@ def test_the_report_shows_only_the_centre_that_s3d_sees(s3d_folder):
     encoder = {"model": "s3d", "weights": s3d_folder, "centre": 32}
     spec = {"type": "similarity", "encoder": encoder, "video": frames, "size": (48, 64)}
     candidate = Candidate(spec, ["task"])
-    film = Film.read(frames, [candidate.terms[0].view], 1, preview=False)
+    film = DecodedEpisode.read(frames, [candidate.terms[0].view], 1, preview=False)
     _, shown = candidate.curve(film, "task").seen["similarity"][-1]
     np.testing.assert_array_equal(shown, frames[-1, 8:40, 16:48])
 

@@ -17,7 +17,7 @@ from rewardwrap.cli import main
 from rewardwrap.media.images import View
 from rewardwrap.media.videos import read_frames
 from rewardwrap.watch import analysis
-from rewardwrap.watch.recordings import Film
+from rewardwrap.watch.recordings import FrameSampler
 from rewardwrap.watch.report import report
 
 
@@ -110,7 +110,7 @@ def test_only_the_most_wrongly_paid_episodes_are_kept(tmp_path):
 
 
 def test_a_long_episode_is_filmed_evenly_in_bounded_memory():
-    film = Film()
+    film = FrameSampler()
     for step in range(1000):
         if film.wants_next():
             film.frames.append(step)

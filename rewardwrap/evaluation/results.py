@@ -7,8 +7,8 @@ from typing import Any
 
 from rewardwrap.evaluation import exploits, metrics
 from rewardwrap.evaluation.curves import Candidate, Curve, Summary
+from rewardwrap.evaluation.decoded import DecodedEpisode
 from rewardwrap.evaluation.episodes import Dataset, Episode
-from rewardwrap.evaluation.films import Film
 from rewardwrap.evaluation.own_demos import OwnDemos
 
 AGGREGATES = ("last", "mean", "sum")
@@ -16,12 +16,12 @@ AGGREGATES = ("last", "mean", "sum")
 _STARTS = 3  # How many of a task's failures have their first frame frozen.
 
 
-class Trial:
+class RewardResults:
     """Keeps a few numbers for each episode, and no frames.
 
     Args:
         demos: The successes that are edited, and tried with the other tasks' instructions.
-        confused: The tasks of the confusion matrix.
+        confused: The tasks in the confusion matrix.
     """
 
     def __init__(
@@ -39,28 +39,30 @@ class Trial:
         self._evidence: dict[str, exploits.Evidence] = defaultdict(exploits.Evidence)
         self._cells: list[tuple[str, str, float]] = []
 
-    def add(self, episode: Episode, film: Film) -> Curve:
-        curve = self.candidate.curve(film, episode.task)
+    def add(self, episode: Episode, decoded: DecodedEpisode) -> Curve:
+        curve = self.candidate.curve(decoded, episode.task)
         summary = self._summaries[episode] = curve.summary(self._frame_step)
         evidence, label = self._evidence[episode.task], self._dataset.label(episode)
         evidence.episodes.append(summary)
-        if label != self._dataset.labels[-1] and not film.is_random:
+        if label != self._dataset.labels[-1] and not decoded.is_random:
             evidence.has_hard_failure = True
         if episode.origin not in (None, "random"):
             evidence.made.setdefault(str(episode.origin), []).append(summary)
         elif label == self._dataset.labels[0]:
             evidence.failures.append(summary)
             if len(evidence.failures) <= _STARTS:
-                frozen = film.edited(exploits.EDITS["frozen"])
-                evidence.add_start(film, self.candidate.curve(frozen, episode.task))
+                frozen = decoded.edited(exploits.EDITS["frozen"])
+                evidence.add_start(decoded, self.candidate.curve(frozen, episode.task))
         if label == self._dataset.labels[-1]:
-            is_own = self._own_demos.holds(film)
-            (evidence.own_demos if is_own else evidence.successes).append(summary)
+            is_demo = self._own_demos.contains(decoded)
+            (evidence.own_demos if is_demo else evidence.successes).append(summary)
         if episode in self._demos:
-            edits = {name: film.edited(edit) for name, edit in exploits.EDITS.items()}
-            curves = {name: self.candidate.curve(own, episode.task) for name, own in edits.items()}
-            evidence.add_demo(film, curve, curves)
-            self._confuse(film, episode.task, curve)
+            edits = {name: decoded.edited(edit) for name, edit in exploits.EDITS.items()}
+            curves = {
+                name: self.candidate.curve(edited, episode.task) for name, edited in edits.items()
+            }
+            evidence.add_demo(decoded, curve, curves)
+            self._confuse(decoded, episode.task, curve)
         return curve
 
     def results(self, seed: int) -> dict[str, Any]:
@@ -68,7 +70,9 @@ class Trial:
         successes = {
             e: s.correlations for e, s in summaries if dataset.label(e) == dataset.labels[-1]
         }
-        frozen = {task: own.still for task, own in self._evidence.items() if own.demos}
+        frozen = {
+            task: evidence.still for task, evidence in self._evidence.items() if evidence.demos
+        }
         settings = json.dumps([term.settings for term in self.candidate.terms])
         return {
             "settings": json.loads(settings, parse_constant=str),  # JSON has no infinity.
@@ -79,11 +83,13 @@ class Trial:
                 for by in AGGREGATES
             },
             "confusion": metrics.confusion(self._cells) if self._cells else None,
-            "still": {task: own.scores["mean"] for task, own in frozen.items()},
+            "still": {task: evidence.scores["mean"] for task, evidence in frozen.items()},
             "scores": {by: [s.scores[by] for _, s in summaries] for by in AGGREGATES},
         }
 
-    def _confuse(self, film: Film, task: str, own: Curve) -> None:
+    def _confuse(self, decoded: DecodedEpisode, task: str, true_curve: Curve) -> None:
         for instruction in self._confused if task in self._confused else []:
-            curve = own if instruction == task else self.candidate.curve(film, instruction)
+            curve = (
+                true_curve if instruction == task else self.candidate.curve(decoded, instruction)
+            )
             self._cells.append((instruction, task, float(curve.levels[-1])))

@@ -1,4 +1,4 @@
-"""One episode, decoded once and held only at the sizes that are looked at."""
+"""One episode, decoded once and kept only at the sizes that the rewards use."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Steps(NamedTuple):
 
     @property
     def looks_random(self) -> bool:
-        """A recording that does not say so is random if its actions are uniform white noise."""
+        """Whether the actions are random: as recorded, or else if they are uniform white noise."""
         if self.is_random is not None or self.action_bounds is None or self.actions.size < 50:
             return bool(self.is_random)
         low, high = self.action_bounds
@@ -41,7 +41,7 @@ class Steps(NamedTuple):
 
 
 def recorded(video: Any) -> Steps | None:
-    """None for a plain video. The frames are left packed."""
+    """Returns a recording's steps without loading its frames, or None for a plain video."""
     if isinstance(video, Recording):
         return Steps(*(getattr(video, key) for key in Steps._fields))
     if not is_recording(video):
@@ -53,12 +53,12 @@ def recorded(video: Any) -> Steps | None:
 
 
 @dataclass(frozen=True)
-class Film:
+class DecodedEpisode:
     """An episode of T steps.
 
     Attributes:
         views: The T + 1 frames in each view.
-        preview: The same, small, for people to watch. It is empty unless it was asked for.
+        preview: Small frames for the report. It is empty unless it was asked for.
         actions, true_rewards: T of each, if it was a recording.
         source, length: The video that it was read from, and its number of frames.
         is_random: Whether its actions are known to be random.
@@ -92,8 +92,8 @@ class Film:
                 size += small[-1].nbytes
             if size > MAX_BYTES:
                 raise ValueError(
-                    f"Its frames take over {MAX_BYTES / 2**30:g} GB. Give a stride, or give each "
-                    "reward a size."
+                    f"The episode's frames take over {MAX_BYTES / 2**30:g} GB. Give a stride, or "
+                    "give each reward a size."
                 )
         if steps is None:
             return cls(held, small, None, None, bool(as_clip(video).terminated), video, length)
@@ -103,12 +103,12 @@ class Film:
         )
 
     def thumbnails(self, count: int) -> np.ndarray:
-        """Frames spread from the first to the last, as vectors that compression hardly moves."""
+        """Returns evenly spaced frames as small vectors, which compression hardly changes."""
         frames = self.views[min(self.views, key=str)]
         picks = np.linspace(0, len(frames) - 1, count).astype(int)
         return np.array([resize(frames[index], (24, 24)).ravel() for index in picks], np.float32)
 
     def edited(self, edit: Callable[[Frames], Frames]) -> Self:
-        """With other frames, as many as before. It keeps its actions, and does not terminate."""
+        """Returns a copy with edited frames. The copy keeps the actions, and does not terminate."""
         views = {view: edit(frames) for view, frames in self.views.items()}
         return replace(self, views=views, terminated=False)
