@@ -107,6 +107,15 @@ class Fitted(Reward):
     def network(self) -> Any:
         return self.model.network(self.runner.placement)
 
+    @property
+    def span(self) -> int | None:
+        """The number of consecutive frames that a score depends on, or None if it is unbounded."""
+        return None
+
+    def score_last(self, clips: Any, steps: np.ndarray) -> Any:
+        """Scores the last frame of each clip (B, `span`, H, W, 3), whose step is in `steps`."""
+        raise NotImplementedError
+
     def encoded(
         self,
         windows: list[Window],

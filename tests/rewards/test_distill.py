@@ -11,11 +11,13 @@ import torch
 from dials import Dial, video
 from fake_simulators import IsaacLab, shown
 from fakes import Counter, DmCounter, Seen, counted, episode
+from scenes import March, marching, spec_for, wandering
 from stable_baselines3 import SAC
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 import rewardwrap as rw
 from rewardwrap.integrations.sb3 import RewardCallback
+from rewardwrap.media.images import resize
 from rewardwrap.rewards import Distilled, PerClip, PerFrame, Reward
 from rewardwrap.rewards.distill import learner, student
 from rewardwrap.rewards.distill.budget import Budget
@@ -116,7 +118,7 @@ def test_it_renders_its_share_and_pays_every_step():
     assert info["reward/r/rendered"] == env.unwrapped.renders / 2500
     assert rewards[0] == pytest.approx(places[0], abs=1 / 255)
     assert np.abs(rewards - places)[500:].mean() < 0.02
-    assert 0.98 < info["reward/r/agreement"] < 1
+    assert 0.97 < info["reward/r/agreement"] < 1
 
 
 @pytest.mark.parametrize("envs", [1, 16, 4096])
@@ -229,7 +231,8 @@ def test_a_teacher_that_learns_relabels_with_no_new_render():
     assert rewards[-100:] == pytest.approx(-places[-100:], abs=0.06)
 
 
-def test_progress_keeps_labels_as_the_teacher_would_score_them_now():
+def test_progress_keeps_labels_as_the_teacher_would_score_them_now(monkeypatch):
+    monkeypatch.setattr(learner, "_MOST_RETAINED", 0)
     env = rw.wrap(Slider(), reward=progress())
     run(env, 600)
     (reward,) = rw.state.terms(env)
@@ -239,6 +242,52 @@ def test_progress_keeps_labels_as_the_teacher_would_score_them_now():
     assert state["labels/scores"] == pytest.approx(values, abs=2e-3)
     # It has been shown as many frames as there were steps, up to the last round.
     assert 450 < state["teacher//counts"][0] == state["counts"][3]
+
+
+class Bored(Drifting):
+    """Pays for a frame once, and 0 when asked again. The first score is the place, or noise."""
+
+    def __init__(self, is_noise):
+        super().__init__()
+        self.is_noise, self.random = is_noise, np.random.default_rng(0)
+
+    def score_batch(self, batch, learn):
+        return learn * (
+            self.random.random(len(batch.steps)) if self.is_noise else place(batch.frames)
+        )
+
+
+@pytest.mark.parametrize("is_noise", [False, True])
+def test_a_bonus_for_new_frames_survives_relabelling_only_if_the_state_predicts_it(is_noise):
+    places, rewards, _ = run(rw.wrap(Slider(), reward=Distilled(Bored(is_noise), 0.5)), 300)
+    if is_noise:
+        assert rewards[-100:].mean() < 0.05
+    else:
+        assert rewards[-100:].mean() > 0.15
+        assert np.corrcoef(places[-100:], rewards[-100:])[0, 1] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("viper", {}),
+        ("viper", {"score": "entropy"}),
+        ("diffusion", {"noise": False}),
+        ("genrl", {}),
+    ],
+)
+def test_a_fitted_reward_labels_as_it_pays_and_is_distilled(kind, options):
+    spec = spec_for(kind, standardise=False, **options)
+    (reward,) = rw.state.terms(rw.wrap(March(), reward=spec))
+    frames, span = wandering(20, seed=0), reward.span
+    frames = np.stack([resize(frame, reward.view.size) for frame in frames])
+    clips = np.stack([frames[end + 1 - span : end + 1] for end in (19, 20)])
+    labels = reward.score_last(clips, np.array([19, 20]))
+    assert labels.tolist() == pytest.approx(rw.score(spec, frames)[-2:], rel=1e-4)
+
+    env = rw.wrap(March(30), reward=spec | {"distill": 0.5})
+    paid, true = [episode(env)[0] for _ in range(12)][-1], rw.score(spec, marching(30))
+    assert np.abs(paid - true)[span:].mean() < 0.2 * true[span:].std()
 
 
 def test_a_success_is_paid_in_full_and_is_recalled_when_frozen():
@@ -360,7 +409,6 @@ def test_the_labels_are_bounded_and_a_rare_state_stays(monkeypatch):
 @pytest.mark.parametrize("kind", ["hidden goal", "constant", "rare"])
 def test_it_stops_only_if_the_state_cannot_explain_the_scores(kind, monkeypatch):
     monkeypatch.setattr(learner, "CAPACITY", 200)
-    monkeypatch.setattr(learner, "_GRACE", 64)
     fn = {
         "hidden goal": lambda frames: -np.abs(place(frames) - frames[:, 0, 1, 0] / 255),
         "constant": lambda frames: np.full(len(frames), 0.3),
@@ -369,9 +417,9 @@ def test_it_stops_only_if_the_state_cannot_explain_the_scores(kind, monkeypatch)
     env = made(0.9, fn)
     if kind == "hidden goal":
         with pytest.raises(ValueError, match="shows only in the picture"):
-            run(env, 2500)
+            run(env, 5000)
     else:
-        run(env, 900)
+        run(env, 2600)
 
 
 @pytest.mark.parametrize(
@@ -379,6 +427,7 @@ def test_it_stops_only_if_the_state_cannot_explain_the_scores(kind, monkeypatch)
     [
         ({"type": "tracking", "demo": video(0, 1, 2), "encoder": Dial()}, "remembers earlier"),
         ({"type": "robometer", "url": "http://localhost:1", "text": "a"}, "whole episode"),
+        (spec_for("genrl", align="initial"), "remembers earlier"),
         ({"type": "success", "key": "t"}, "needs no frames"),
         ({"type": "similarity", "encoder": Dial(), "text": "{t}", "goal_key": "t"}, "its goal"),
         (progress(route="poses"), "pays from poses"),

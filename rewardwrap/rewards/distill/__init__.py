@@ -1,4 +1,4 @@
-"""Renders a share of the steps, and pays all of them from the env's state."""
+"""Reward distillation: a student learns a visual reward from the env's state."""
 
 import concurrent.futures
 import functools
@@ -26,25 +26,40 @@ from rewardwrap.rewards.distill.teachers import teacher_of
 from rewardwrap.rewards.progress import Progress
 from rewardwrap.training.tensors import as_arrays, with_prefix
 
-_ROUND, _SLOWING, _LARGEST_ROUND = 16, 100, 256  # Later, a round waits for 1% more labels.
+# A round of learning waits for 16 labels or, later, for 4% of all labels so far, up to 256.
+_ROUND, _SLOWING, _LARGEST_ROUND = 16, 25, 256
 _PARTS = ("teacher", "student", "labels", "endings", "")
 
 
 class Distilled(Reward):
-    """Pays a student's estimate of `teacher`, which scores only the steps that are drawn for it.
+    """Pays a student's estimate of a slow visual reward, so that few steps have to be rendered.
 
-    It takes over the teacher's name, weight and other options. A spec's "distill" entry makes one.
+    The teacher scores the rendered steps, and the student learns those scores from the env's state.
+    The term keeps the teacher's name, weight and other options. A spec's "distill" entry makes one.
 
     Args:
-        share: Of the steps that are rendered and scored or, for a clip reward, of the clips.
-        min_agreement: It stops with an error if its agreement stays under this. None never stops.
-        seed: For the choice of steps, and for the student.
+        teacher: A reward whose value depends only on the last few frames.
+        share: The fraction of the steps that are rendered. For a clip reward, it counts clips.
+        min_agreement: A step raises a ValueError if the student's agreement with the teacher stays
+            under this for about 2,000 labels. None turns the check off.
+        seed: Seeds the choice of steps and the student's training.
+
+    Raises:
+        ValueError: If `share` is not between 0 and 1, or the teacher cannot be distilled.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> height = rw.rewards.PerFrame(lambda frames: -frames[:, :8].mean((1, 2, 3)), size=16)
+        >>> env = rw.make("Pendulum-v1", reward=rw.rewards.Distilled(height, 0.1))
+        >>> _ = env.reset(seed=0)
+        >>> env.step([0.0])[4]["reward/per_frame/rendered"]  # The first step is always rendered.
+        1.0
     """
 
     kind = "distilled"
 
     def __init__(
-        self, teacher: Reward, share: float, *, min_agreement: float | None = 0.1, seed: int = 0
+        self, teacher: Reward, share: float, *, min_agreement: float | None = 0.0, seed: int = 0
     ) -> None:
         if isinstance(share, bool) or not 0 < check_finite("distill", share) < 1:
             raise ValueError(f"distill must be a share between 0 and 1, such as 0.1, got {share}.")
@@ -55,7 +70,7 @@ class Distilled(Reward):
         self.needs = needs = replace(lessons.needs, on_request=True, observation=True, tensors=True)
         self._endings = Endings(teacher) if isinstance(teacher, Progress) else None
         self.extras = ("agreement", "rendered", *sorted({"raw", "ending"} & {*teacher.extras}))
-        # Where clips overlap, one more item gives a second label.
+        # A request covers one clip. Where clips overlap, one more item gives a second label.
         overlap = math.ceil(int(needs.window or 1) / needs.every)
         cost = 1 if overlap == 1 or self.schedule.pay == "end" else overlap + 1
         self._request = NEVER if self.schedule.pay == "end" else cost * needs.every
@@ -114,7 +129,7 @@ class Distilled(Reward):
         return values
 
     def wait(self) -> None:
-        """Returns once no background thread is using the teacher. It changes no payment."""
+        """Waits until no background thread is using the teacher. Waiting changes no reward."""
         concurrent.futures.wait([each for each in self._rounds if not isinstance(each, Outcome)])
 
     def state(self, weights_only: bool = False) -> State:
@@ -155,7 +170,7 @@ class Distilled(Reward):
         return {**vars(self), "_rounds": deque(map(_outcome, self._rounds))}
 
     def _study(self, batch: Batch, inputs: Tensor) -> Tensor:
-        """Pays, hands the drawn items to the teacher, and asks for the next frames."""
+        """Returns the student's scores, queues the rendered items, and requests the next frames."""
         budget, count = self._budget, len(inputs)
         has_frame = batch.has_frame.reshape(count, -1)
         budget.items, budget.drawn = (
@@ -181,7 +196,7 @@ class Distilled(Reward):
         return self._student(inputs)[0] if values[0].isnan() else values
 
     def _learn_if_due(self, lag: int) -> None:
-        """A round's student takes over `lag` rounds later, however long the round took."""
+        """Starts a round if enough items wait. Its student takes over `lag` rounds later."""
         count, labels = sum(len(each.inputs) for each in self._waiting), self._labels
         if count < min(labels // 4, max(_ROUND, labels // _SLOWING), _LARGEST_ROUND):
             return
@@ -200,8 +215,8 @@ class Distilled(Reward):
                 raise ValueError(
                     f"The env's state cannot explain the scores of {self.name!r}: after "
                     f"{self._labels} labels, the student's agreement is {self._agreement:.2f}. "
-                    "They may depend on something that shows only in the picture, such as a goal. "
-                    'Add it to the observation, or leave out "distill".'
+                    "The scores may depend on something that shows only in the picture, such as a "
+                    'goal. Add that to the observation, or leave out "distill".'
                 )
 
     def _student_for(self, inputs: Tensor) -> Student:

@@ -1,4 +1,4 @@
-"""What `progress` adds when an episode terminates. One step decides that, so no regression can."""
+"""Pays the success bonus of `progress`, which is too rare and too large for the regression."""
 
 import numpy as np
 import torch
@@ -10,24 +10,24 @@ from rewardwrap.engine.reward import State
 from rewardwrap.rewards.distill.student import Metric
 from rewardwrap.rewards.progress import Progress
 
-_KEPT = 500  # Of the successes, and of the failures.
+_KEPT = 500  # The most successes that are stored, and the most failures.
 
 
 class Endings:
-    """The teacher judges each termination that is drawn. The nearest of those decides any other."""
+    """Classifies terminations: by the teacher if rendered, and otherwise by nearest neighbour."""
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._kept: State = {}
 
     def added(self, batch: Batch, inputs: Tensor, values: np.ndarray, metric: Metric) -> np.ndarray:
-        """What to add to each env's value, (R,)."""
+        """Returns the amount to add to each env's value, (R,)."""
         added, ends = np.zeros(len(values)), batch.has_frame.sum(1).cumsum()
         for row in np.flatnonzero(batch.terminated):
             if self._progress.on_termination != "auto":
                 succeeded = self._progress.on_termination == "success"
             elif batch.has_frame[row, -1]:
-                # If only the last frame was drawn, it is judged as a still.
+                # If only the last frame was rendered, it is judged as showing no motion.
                 pair = ends[row] - np.array([batch.has_frame[row].sum(), 1])
                 succeeded = self._judged(arrays.take(batch.frames, pair), inputs[row])
             else:
@@ -36,7 +36,7 @@ class Endings:
         return added
 
     def note_truncations(self, batch: Batch) -> None:
-        """A step pays at most 1, so an episode's length bounds what lingering can earn."""
+        """Records the longest episode. A step pays at most 1, so its length bounds a return."""
         if len(lengths := batch.steps[batch.truncated & ~batch.terminated, -1]):
             best = self._progress.best_returns
             best[""] = max(best[""], float(lengths.max()))

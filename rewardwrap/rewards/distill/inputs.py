@@ -11,14 +11,14 @@ from rewardwrap import arrays
 from rewardwrap.engine.batch import Batch
 from rewardwrap.engine.needs import is_state
 
-_MOST_MOMENTS = 4  # Of a clip's frames, the student sees the states of this many.
+_MOST_MOMENTS = 4  # The student sees at most this many of a clip's states.
 
 
 def inputs_of(batch: Batch, name: str) -> Tensor:
-    """(B, D): each item's last state, and then how it differs from the earlier ones of its clip.
+    """Returns (B, D): each item's last state, and its differences from its clip's earlier ones.
 
-    A state is every array of the observation but its pictures and text, and the action if the
-    teacher reads that.
+    A state holds every array of the observation except images and text. It also holds the action
+    if the teacher reads that.
     """
     shape = batch.steps.shape
     parts = [
@@ -38,7 +38,7 @@ def inputs_of(batch: Batch, name: str) -> Tensor:
 
 
 def _leaves(tree: Any) -> list[Any]:
-    """A dict's entries come in the order of their keys, however the env filled it."""
+    """Flattens a tree of arrays. Dicts are sorted by key, so insertion order has no effect."""
     if isinstance(tree, Mapping):
         tree = tuple(tree[key] for key in sorted(tree, key=str))
     if isinstance(tree, tuple):

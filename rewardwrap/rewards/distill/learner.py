@@ -1,4 +1,4 @@
-"""One round of learning: the teacher scores what was drawn, and a new student is fitted."""
+"""One round of learning: the teacher scores the rendered items, and a new student is fitted."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -18,15 +18,16 @@ CAPACITY = 2000
 """The most labels that are kept. A fit's time grows with the cube of this."""
 
 _GROWTH = 4  # The metric is fitted again once one label in this many is new.
-_BLOCK = 64  # Agreement is measured over at least this many labels.
-_GRACE, _PATIENCE = 512, 8  # The labels before a poor block counts, and the most in a row.
+_FEWEST_ERRORS, _WINDOW = 64, 512  # The agreement is measured over this many of the latest labels.
+_PATIENCE = 2000  # A poor agreement stops the run after this many labels. Walkers start slowly.
+_MOST_RETAINED = 0.9  # Of a label's old score, in each round of relabelling.
 
 
 class Drawn(NamedTuple):
     """Items that wait for the teacher, with the student's inputs and what it paid for them.
 
     Attributes:
-        interest: How much more likely each was to be drawn than the usual item.
+        interest: Each item's sampling weight, which is 1 for an average item.
     """
 
     batch: Batch
@@ -36,11 +37,11 @@ class Drawn(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What a round of learning gives.
+    """The result of one round of learning.
 
     Attributes:
         agreement: 1 - the mean squared error on new labels / the variance of the kept ones.
-        is_hopeless: Whether that has stayed under the learner's minimum for too long.
+        is_hopeless: Whether the agreement has stayed under the learner's minimum for too long.
     """
 
     student: Student
@@ -49,7 +50,7 @@ class Outcome(NamedTuple):
 
 
 class Learner:
-    """Keeps the labels. With `lag`, it and its teacher are used on a background thread."""
+    """Stores the labels and fits students. With `lag`, it runs on a background thread."""
 
     def __init__(self, teacher: Teacher, min_agreement: float | None, seed: int) -> None:
         self._teacher, self._min_agreement, self._seed = teacher, min_agreement, seed
@@ -61,12 +62,12 @@ class Learner:
         self._scores: Any = tensors.get("scores")
         self._metric: Any = Metric(**metric) if metric else None
         self._kept: Any = state.get("kept")
-        self._seen, self._fitted, self._poor_blocks = map(int, state.get("counts", (0, 0, 0)))
+        self._seen, self._fitted, self._poor_labels = map(int, state.get("counts", (0, 0, 0)))
         self._errors = state.get("errors", np.zeros(0, np.float32))
         self._agreement = float(state.get("agreement", 0))
 
     def learn(self, drawn: Sequence[Drawn], items: int) -> Outcome:
-        """Learns from what was drawn of the latest `items` steps or clips."""
+        """Labels the rendered part of the latest `items` steps or clips, and fits a new student."""
         batches, *columns = zip(*drawn, strict=True)
         inputs, paid, interest = map(arrays.concatenate, columns)
         ends = (1 / interest).cumsum()
@@ -74,22 +75,24 @@ class Learner:
         with arrays.without_autocast():
             scores, kept = self._teacher.label(_joined(batches), counts, inputs)
             self._keep(inputs, scores, kept)
-            self._compare(paid, scores)
             if self._kept is not None:
-                self._scores = self._teacher.relabel(self._kept, inputs)
+                latest = self._teacher.relabel(self._kept, inputs)
+                self._scores = latest.lerp(self._scores, _retention(paid, scores))
+                scores = self._teacher.relabel(kept, inputs)
+            self._compare(paid, scores)
             if self._seen - self._fitted > min(self._fitted, CAPACITY) // _GROWTH:
                 seed = int(np.random.default_rng([self._seed, self._seen]).integers(2**62))
                 self._metric = fit_metric(self._inputs, self._scores, seed)
                 self._fitted = self._seen
             student = fit_student(self._metric, self._inputs, self._scores)
-        return Outcome(student, self._agreement, self._poor_blocks >= _PATIENCE)
+        return Outcome(student, self._agreement, self._poor_labels >= _PATIENCE)
 
     def state(self) -> State:
         if not self._seen:
             return {}
         state = as_arrays({"inputs": self._inputs, "scores": self._scores})
         state |= as_arrays(self._metric._asdict(), "metric/")
-        state["counts"] = np.array([self._seen, self._fitted, self._poor_blocks])
+        state["counts"] = np.array([self._seen, self._fitted, self._poor_labels])
         state |= {"errors": self._errors, "agreement": np.array(self._agreement)}
         return state if self._kept is None else state | {"kept": self._kept}
 
@@ -117,20 +120,34 @@ class Learner:
         self._inputs, self._scores, self._kept = inputs, scores, kept
 
     def _compare(self, paid: Tensor, scores: Tensor) -> None:
-        """`paid` is NaN where there was no student yet."""
+        """Updates the agreement. `paid` is NaN where there was no student yet."""
         errors = arrays.to_numpy((paid - scores).square())
-        self._errors = np.concatenate([self._errors, errors[np.isfinite(errors)]])
-        if len(self._errors) < _BLOCK:
+        self._errors = np.concatenate([self._errors, errors[np.isfinite(errors)]])[-_WINDOW:]
+        if len(self._errors) < _FEWEST_ERRORS:
             return
         error, variance = float(self._errors.mean()), float(self._scores.var())
-        self._errors = self._errors[:0]
         self._agreement = max(-1.0, 1 - error / variance) if variance else 1.0
         is_poor = self._min_agreement is not None and self._agreement < self._min_agreement
-        self._poor_blocks = self._poor_blocks + 1 if is_poor and self._seen > _GRACE else 0
+        # One round of thousands of envs must not use up the patience by itself.
+        self._poor_labels = self._poor_labels + min(len(scores), _PATIENCE // 8) if is_poor else 0
+
+
+def _retention(paid: Tensor, scores: Tensor) -> float:
+    """Returns the weight of a label's old score against its new one, when it is relabelled.
+
+    A teacher that learns pays less for frames that it has been shown, and it is shown every label.
+    So only the old scores hold the bonus for new states, which helps an agent to explore. Where
+    the student cannot predict that bonus, it is noise. The weight is therefore the correlation
+    between what the student `paid` for the newest labels and their first `scores`.
+    """
+    if len(paid) < 3:
+        return _MOST_RETAINED
+    correlation = torch.corrcoef(torch.stack([paid, scores]))[0, 1]
+    return float(correlation.nan_to_num(1).clamp(0, _MOST_RETAINED))
 
 
 def _joined(batches: Sequence[Batch]) -> Batch:
-    """One batch, in which each item counts as an env of its own."""
+    """Joins batches into one, in which each item counts as a separate env."""
     steps = np.concatenate([batch.steps for batch in batches])
     rows, running = np.arange(len(steps)), np.zeros(len(steps), bool)
     joined = Batch(rows, np.ones_like(rows), running, running, steps)

@@ -1,7 +1,7 @@
-"""The student: a network finds which directions of the state matter, and a kernel regression pays.
+"""The student: kernel ridge regression on states, in a metric that a small network learns.
 
-The regression passes through each label, follows a relabelling at once, and knows how far a state
-is from every label. Its metric is the network's average gradient outer product.
+Unlike a network, the regression follows new labels at once, and gives each state's distance to the
+nearest label. The metric is the network's average gradient outer product.
 """
 
 from typing import NamedTuple, Self
@@ -14,7 +14,7 @@ from rewardwrap.training.tensors import with_gradients
 
 _WIDTH, _BATCH, _RATE, _MOST_UPDATES = 64, 128, 3e-3, 400
 _FARTHEST = 5.0  # In standard deviations. An input is clipped there.
-_FLOOR = 0.1  # Every direction keeps this much of the strongest one's weight, so doubt can see it.
+_FLOOR = 0.1  # The least weight of a direction against the strongest, so new states look distant.
 _RIDGE = 0.02
 
 
@@ -30,10 +30,10 @@ class Metric(NamedTuple):
 
 
 class Student(NamedTuple):
-    """All that paying needs. It is never changed, so one thread can pay while another fits.
+    """A fitted regression. It is immutable, so one thread can score while another fits.
 
     Attributes:
-        points, weights: Of the labels, (N, D) and (N,).
+        points, weights: The labels' positions (N, D) and coefficients (N,).
         levels: The labels' lowest, mean and highest score.
     """
 
@@ -49,7 +49,7 @@ class Student(NamedTuple):
         return Metric(self.centre, self.scale, self.axes)
 
     def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The scores (B,), and the distances to the nearest label."""
+        """Returns the scores (B,), and the distances to the nearest label."""
         distances = _distances(self.metric(inputs), self.points)
         lowest, mean, highest = self.levels
         return (_kernel(distances) @ self.weights + mean).clamp(lowest, highest), distances.amin(1)
@@ -92,12 +92,12 @@ def _normalised(metric: Metric, inputs: Tensor) -> Metric:
 
 
 def _distances(a: Tensor, b: Tensor) -> Tensor:
-    """In float32 or TF32, rounding would outweigh the ridge among an agent's near-equal states."""
+    """Uses float64, as float32's rounding would outweigh the ridge for nearly equal states."""
     return torch.cdist(a.double(), b.double()).float()
 
 
 def _kernel(distances: Tensor) -> Tensor:
-    """Laplacian. The cap keeps far points clear of slow denormals."""
+    """Computes the Laplacian kernel. The cap avoids denormal numbers, which are slow."""
     return distances.clamp(max=20).neg_().exp_()
 
 

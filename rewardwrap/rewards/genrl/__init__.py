@@ -120,6 +120,16 @@ class GenRL(Fitted):
                 )
         return np.concatenate(values)
 
+    @property
+    def span(self) -> int | None:
+        return SPAN if self._align == "causal" else None
+
+    def score_last(self, clips: Any, steps: np.ndarray) -> np.ndarray:
+        network, target = self.network, self._prompts.embedded_for([""])[0][0]
+        logs = self.runner.map(network.autoencoder, clips.reshape(-1, *clips.shape[2:]))
+        tables = download(table(self._score, latents_of(network, logs), target).split(SPAN))
+        return np.concatenate([causal(rows, SPAN - 1) for rows in tables])
+
     def _aligned(self, rows: list[np.ndarray]) -> np.ndarray:
         """Aligns each stretch of `horizon` steps by itself, from the frame before it."""
         span, starts = (

@@ -95,3 +95,14 @@ class Predictive(Fitted):
         return self.runner.map(
             lambda *batch: self._scoring(network, *batch), np.vstack(rows), seeds
         )
+
+    @property
+    def span(self) -> int:
+        return (self._scoring.frames(self.network) - 1) * self.network.skip + 1
+
+    def score_last(self, clips: Any, steps: np.ndarray) -> Tensor:
+        network = self.network
+        frames = clips[:, :: network.skip].reshape(-1, *clips.shape[2:])
+        tokens = self.runner.map(network.vqgan, frames).unflatten(0, (len(clips), -1))
+        seeds = [(0, step) for step in steps.tolist()]
+        return self.runner.map(lambda *batch: self._scoring(network, *batch), tokens, seeds)
