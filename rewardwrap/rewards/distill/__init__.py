@@ -52,7 +52,8 @@ class Distilled(Reward):
         >>> height = rw.rewards.PerFrame(lambda frames: -frames[:, :8].mean((1, 2, 3)), size=16)
         >>> env = rw.make("Pendulum-v1", reward=rw.rewards.Distilled(height, 0.1))
         >>> _ = env.reset(seed=0)
-        >>> env.step([0.0])[4]["reward/per_frame/rendered"]  # The first step is always rendered.
+        >>> info = env.step([0.0])[4]
+        >>> float(info["reward/per_frame/rendered"])  # The first step is always rendered.
         1.0
     """
 
