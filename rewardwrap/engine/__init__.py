@@ -1,1 +1,1 @@
-"""The reward engine: when to call each model and what to pay, on arrays. It sees no env."""
+"""The reward engine. It decides when to call each model and what to pay, on arrays alone."""

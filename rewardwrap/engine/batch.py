@@ -22,12 +22,12 @@ class Batch:
         counts: How many items each has, (R,).
         terminated, truncated: The end flags of each env's last step, (R,).
         steps: The number of each step in its episode, (B,).
-        frames: uint8 (B, H, W, 3). With `on_request`, only those that `has_frame` marks, in a row.
+        frames: uint8 (B, H, W, 3). With `on_request`, only the frames that `has_frame` marks.
         actions: The executed actions that led to the frames, (B, ...).
         observations: The env's own, (B, ...), or a dict of such arrays.
-        readings: What the reward's sensor gave, (B, ...).
-        passed: 0 where the probe failed, and else how often it has passed in the episode, (B,).
-        info: For each declared key, (B,).
+        readings: The values of the reward's sensor, (B, ...).
+        passed: 0 where the probe failed, or else its number of passes in the episode so far, (B,).
+        info: For each declared key, its value in each step's info, (B,).
         reset_info: For each declared key, the value that each env's episode began with, (R,).
         starts: For a reward that needs the first frame, the envs whose first item is that frame,
             (R,). It must be scored like any other, but its score is never paid.
@@ -61,7 +61,7 @@ class Batch:
     lag: int = 0
 
     def drawn(self) -> Self:
-        """The items that have all their frames, as a batch for a reward that this one holds."""
+        """Returns the items whose frames were all rendered, as a batch for an inner reward."""
         has_frame = self.has_frame.reshape(len(self.steps), -1)
         items = np.flatnonzero(has_frame.all(1))
         owners = np.arange(len(self.rows)).repeat(self.counts)[items]

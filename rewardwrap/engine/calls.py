@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 
 def checked_scores(reward: Reward, batch: Batch, learn: bool, reference: Array) -> Array:
-    """The reward's scores as floats on the device of `reference`."""
+    """Calls the reward, and returns its validated scores as floats on `reference`'s device."""
     try:
         if arrays.is_autocasting():
             with arrays.without_autocast():
@@ -69,7 +69,7 @@ class Background:
 
 
 def _callers_stream() -> contextlib.AbstractContextManager[Any]:
-    """A new thread would otherwise use GPU 0 and its default stream, whatever the trainer chose."""
+    """Returns the caller's CUDA stream. A new thread would use GPU 0 and its default stream."""
     torch = sys.modules.get("torch")
     if torch is None or not torch.cuda.is_initialized():
         return contextlib.nullcontext()

@@ -1,4 +1,4 @@
-"""Turns each step of N envs into a payment. A single env is a batch of one."""
+"""Turns each step of N envs into their rewards and info. A single env is a batch of one."""
 
 import copy
 import itertools
@@ -20,13 +20,11 @@ from rewardwrap.engine.reward import COPY_REWARDS, Reward
 from rewardwrap.engine.sources import Run, Source, Start, Step
 from rewardwrap.engine.term import Term
 
-_USUAL_LIMIT = (
-    1000  # The steps that an episode is expected to stay within, if the env does not say.
-)
+_USUAL_LIMIT = 1000  # The assumed episode length, if the env states no time limit.
 
 
 class Listener(Protocol):
-    """Is shown all that the engine is told and all that it pays. It must copy what it keeps."""
+    """Observes the engine's resets, steps and payments. It must copy any array that it keeps."""
 
     def begin(self, start: Start) -> None: ...
 
@@ -36,17 +34,17 @@ class Listener(Protocol):
 
 
 class Engine:
-    """Holds a term for each reward.
+    """Holds a `Term` for each reward, and sums what the terms pay.
 
     An adapter calls `prepare` before each reset and step, and `step` and `begin` after them.
 
     Args:
-        env_weight: How much of the env's own reward is added.
-        lag: Score in the background, and pay this many windows late.
+        env_weight: The weight of the env's own reward, which is added.
+        lag: If above 0, score on a background thread, and pay this many model calls late.
         training: If False, pay the env's own reward, learn nothing, and only report the scores.
 
     Attributes:
-        is_relabelled: Whether a trainer integration puts late rewards back on their steps.
+        is_relabelled: Whether a trainer integration moves delayed rewards back to their steps.
     """
 
     def __init__(
@@ -90,14 +88,16 @@ class Engine:
         return self.training and any(term.reach > 1 for term in self.terms)
 
     def expect_length(self, limit: int | None) -> None:
-        """Sets the width of `step_rewards`. It is the same for most limits, so that envs which
-        were wrapped one by one can be batched. It grows only if an episode outlasts it.
+        """Sets the width of `step_rewards` from the env's time limit.
+
+        The width is the same for most limits, so that envs which were wrapped one by one can be
+        batched. It grows only if an episode is longer.
         """
         self._reach = max(term.reach for term in self.terms)
         self._width = min(self._reach, max(limit or 0, _USUAL_LIMIT))
 
     def set_up(self, run: Run) -> None:
-        """Shows one of the envs to each reward that has not seen one yet."""
+        """Calls `setup` with one of the envs, for each reward that is not set up yet."""
         for reward in self.rewards:
             if not reward.is_set_up:
                 reward.is_turned = reward.view.upright and run(reward.view.is_upside_down_in)
@@ -130,7 +130,8 @@ class Engine:
         for term in self.terms if self.training else ():
             term.schedule.steps += step.num_stepped
         env_rewards = step.env_rewards
-        if type(env_rewards) is not type(self._returns):  # The first step shows the device.
+        # The first step shows which array library and device the env uses.
+        if type(env_rewards) is not type(self._returns):
             self._returns = arrays.zeros(env_rewards, (2, self.num_envs))
         table = arrays.zeros(env_rewards, self._shape)
         table[0], learned = env_rewards, table[1]
@@ -156,16 +157,17 @@ class Engine:
         return Payment(table[0], self._keys, table, self._step_rewards([]), ~self.episodes.running)
 
     def flush(self) -> Array:
-        """Scores all that can be scored now, and returns the `step_rewards` for it, (N, K).
+        """Scores all steps that can be scored now, and returns their `step_rewards`, (N, K).
 
-        That credit is not handed out again, but the env still pays the sum on its next due step,
-        so returns stay whole. A clip that is still being filmed is left alone.
+        These values do not appear in a later `step_rewards`. The env still pays their sum on its
+        next due step, so episode returns are unchanged. A clip that is not complete yet is not
+        scored.
         """
         active = (term for term in self.terms if term.declared)
         return self._step_rewards([each for term in active for each in term.flush(self._returns)])
 
     def uncredited(self) -> np.ndarray:
-        """How many of each env's latest steps may still be given credit, (N,)."""
+        """Counts each env's latest steps whose reward may still change, (N,)."""
         counts = [term.uncredited() for term in self.terms if term.declared]
         return np.max([np.zeros(self.num_envs, int), *counts], axis=0) * self.episodes.running
 
@@ -181,7 +183,7 @@ class Engine:
         return " + ".join(map(repr, self.rewards))
 
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        """A copy of an env gets its own rewards, so stepping it teaches the original nothing."""
+        """A copy of an env gets its own rewards, so stepping it does not train the original's."""
         memo[COPY_REWARDS] = memo[id(self)] = twin = object.__new__(type(self))
         vars(twin).update(copy.deepcopy(self.__getstate__(), memo))
         return twin
@@ -193,7 +195,7 @@ class Engine:
         return {**vars(self), "listeners": []}
 
     def _wanted(self, term: Term) -> Needs | None:
-        """What to capture for a term on the next step, or None if it is not paid then."""
+        """Returns the needs to capture for a term on the next step, or None if the term is off."""
         schedule = term.schedule
         if schedule.mode == "scheduled" and schedule.steps < schedule.start_step:
             ahead = max(1, int(self.episodes.running.sum()) * self.training)
@@ -227,7 +229,7 @@ class Engine:
             OPEN_ENVS[reward] = OPEN_ENVS.get(reward, 0) + num_envs
 
     def _notice_unpaid(self, rows: np.ndarray) -> None:
-        """Warns when episodes keep being cut from outside, before what they earned is paid."""
+        """Warns if episodes are repeatedly reset early, before their last steps have been paid."""
         is_unpaid = self.uncredited() > 0
         for term in self.terms:
             if term.declared:

@@ -1,4 +1,4 @@
-"""Where each of N envs is in its episode, and what the episode began with."""
+"""The step count of each of N envs, and the reset info of its episode."""
 
 from collections.abc import Mapping
 
@@ -14,12 +14,13 @@ class Episodes:
     """Arrays (N,) that all the terms of an engine read.
 
     Args:
-        needs: By reward name.
+        needs: The needs of each reward, by name.
 
     Attributes:
-        clock, began: How many steps the batch has taken, and had taken when each episode began.
-        reset_info: For each key that a reward asks for, the value of each env's episode. A reset
-            that gives no value, as an autoreset gives no options, keeps the value before it.
+        clock: The number of steps that the batch has taken.
+        began: The value of `clock` when each env's episode began.
+        reset_info: For each key that a reward needs, its value in each env's episode. A reset that
+            gives no value, such as an autoreset, keeps the previous value.
     """
 
     def __init__(self, num_envs: int, needs: Mapping[str, Needs]) -> None:

@@ -1,4 +1,4 @@
-"""The latest samples of each env, in one ring of arrays."""
+"""A ring buffer with the latest samples of each env."""
 
 from typing import Any
 
@@ -55,7 +55,7 @@ class History:
         self._heads[rows] = heads + self._stride
 
     def count_after(self, rows: np.ndarray, clocks: np.ndarray) -> np.ndarray:
-        """How many of each row's samples were taken after its entry of `clocks`."""
+        """Counts each row's samples that were taken after that row's entry of `clocks`."""
         return (self._clocks.reshape(-1, self._num_envs).take(rows, 1) > clocks).sum(0)
 
     def read(self, rows: np.ndarray, indices: np.ndarray) -> tuple[np.ndarray, Fields]:

@@ -1,4 +1,4 @@
-"""Turns the samples that one reward was sent, step by step, into batches for its model."""
+"""Buffers one reward's samples, step by step, and turns them into batches for its model."""
 
 import math
 import weakref
@@ -15,12 +15,13 @@ from rewardwrap.engine.reward import Reward
 from rewardwrap.engine.sources import Fields
 
 FRAME_BUDGET = 256 * 2**20
-"""Bytes of frames that a per-step reward may hold. More are scored early, but paid on time."""
+"""The most bytes of frames that a per-step reward holds. More are scored early, paid on time."""
 
-_MAX_WAITING = 4096  # Steps of one env. This bounds a reward that holds no frames.
+# The most unscored steps of one env. This limits a reward that holds no frames.
+_MAX_WAITING = 4096
 
 OPEN_ENVS: weakref.WeakKeyDictionary[Reward, int] = weakref.WeakKeyDictionary()
-"""How many open envs split each reward's budget, however many engines they have."""
+"""For each reward, the number of open envs that share its frame budget, over all engines."""
 
 
 class Inputs:
@@ -28,7 +29,7 @@ class Inputs:
 
     Attributes:
         is_needed: False if each step can go straight to the model.
-        next_check: Unless an episode ends, no env is due or full before this reading of the clock.
+        next_check: Unless an episode ends, no env is due or full before the clock has this value.
     """
 
     def __init__(self, reward: Reward, needs: Needs, episodes: Episodes) -> None:
@@ -44,7 +45,7 @@ class Inputs:
         self.next_check = 0
 
     def begin(self, rows: np.ndarray, first: Fields) -> None:
-        """Forgets the earlier samples of `rows`, and notes the moment before their first step."""
+        """Clears the samples of `rows`, and stores the sample before their first step if needed."""
         self._joined[rows], self._starts[rows], self.next_check = self._episodes.clock, True, 0
         if self._history is not None:
             self._history.clear(rows)
@@ -60,7 +61,7 @@ class Inputs:
         self._history.append(at, self._episodes.clock, fields)
 
     def due(self, rows: np.ndarray, ended: np.ndarray, at_end_only: bool) -> tuple[Any, Any]:
-        """Those of `rows` that are due, and those that are scored early to free their frames."""
+        """Returns those of `rows` that are due, and those to score early to free their frames."""
         assert self._history is not None
         every = NEVER if at_end_only else self._needs.every
         phases = self._episodes.steps % every
@@ -78,7 +79,7 @@ class Inputs:
         return rows[self._history.counts(rows) > (self._starts[rows] & self._scores_first)]
 
     def take(self, rows: np.ndarray, *flags: np.ndarray) -> Batch:
-        """The batch for `rows`, whose latest steps have those end flags."""
+        """Returns the batch for `rows`. `flags` are the end flags of their latest steps."""
         history, needs, starts = self._history, self._needs, None
         assert history is not None
         counts = history.counts(rows)
@@ -131,5 +132,5 @@ class Inputs:
 
 
 def owned(fields: Fields, needs: Needs) -> Fields:
-    """A copy of `fields` that no later step overwrites, in the library that the reward takes."""
+    """Copies `fields` so that no later step overwrites them, as NumPy unless `needs.tensors`."""
     return {k: arrays.copy(v if needs.tensors else arrays.to_numpy(v)) for k, v in fields.items()}

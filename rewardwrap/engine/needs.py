@@ -1,4 +1,4 @@
-"""What a reward asks to be given."""
+"""The inputs that a reward declares."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ NEVER = 2**40
 """The `every` of a reward that is due only when the episode ends."""
 
 IF_TERMINATED, ALWAYS = 1, 2
-"""When a row is drawn on request. 0 is never. A row is drawn if this + terminated >= ALWAYS."""
+"""Levels of a frame request, where 0 is never. A row renders if level + terminated >= ALWAYS."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Needs:
     """The inputs of one reward. They are plain data, so they can be sent to a worker.
 
     Attributes:
-        view: The picture that the reward looks at, or None if it needs no frames.
+        view: The size and camera of the reward's frames, or None if it needs no frames.
         every: Steps between model calls.
         frames: For a clip reward, the frames in a clip. None means a score for every step.
         window: For a clip reward, the steps that a clip looks back over, or "episode".
@@ -35,8 +35,8 @@ class Needs:
         info: Keys of each step's info.
         reset_info: Keys of the reset's options, or else of its info or its observation.
         goal_key: The key of the reset's options that may hold a list, with a goal for each env.
-        probe: A picklable test of (the reset's info and options, the step's info). It runs beside
-            the env, so that whole infos need not leave a worker.
+        probe: A picklable test of (the reset's info and options, the step's info). It runs in the
+            env's process, so that a worker need not send whole infos.
         probe_ends: Whether passing the probe terminates the episode.
         tensors: Whether the reward takes a simulator's tensors as they are, and leaves them
             unchanged. Otherwise it is given NumPy arrays of its own.
@@ -65,13 +65,13 @@ class Needs:
 
     @property
     def first_view(self) -> View | None:
-        """The picture to draw at the reset, if any."""
+        """The view to render at the reset, if any."""
         is_wanted = self.first_frame or self.window == "episode"
         return self.view if is_wanted and not self.on_request else None
 
 
 def is_state(shape: tuple[int, ...], dtype: Any) -> bool:
-    """Whether an array of one observation holds numbers that are not a picture."""
+    """Whether an observation array of this shape and dtype is numeric and not an image."""
     is_picture = len(shape) > 2 or (len(shape) == 2 and str(dtype).endswith("uint8"))
     return not is_picture and 0 not in shape and getattr(dtype, "kind", "f") in "biuf"
 

@@ -1,4 +1,4 @@
-"""Scores on their way to being paid, and what one step pays."""
+"""Scores that wait to be paid, and the payment of one step."""
 
 import concurrent.futures
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Scores:
     extras: dict[str, Array]
 
     def of(self, envs: np.ndarray) -> "Scores":
-        """The part that belongs to some of the call's envs, given as a mask."""
+        """Returns the scores of some of the call's envs, which are given as a mask."""
         items = np.flatnonzero(envs.repeat(self.counts))
         extras = arrays.take(self.extras, np.flatnonzero(envs))
         rows, steps, values, raw = arrays.take(
@@ -64,7 +64,7 @@ class PendingScores:
 
 
 class Credit(NamedTuple):
-    """Weighted values, each for the step of its row that lies `ages` before the latest."""
+    """Weighted values, each with its env's row and the age in steps of the step that earned it."""
 
     rows: np.ndarray
     ages: np.ndarray
@@ -76,7 +76,7 @@ class Payment:
     """What one step pays to N envs, in the library and on the device of their own rewards.
 
     Attributes:
-        rewards: For the agent, (N,).
+        rewards: The rewards for the agent, (N,).
         keys, table: The entries for `info`, with a row (N,) for each key.
         step_rewards: (N, K). It splits the learned reward over each env's latest K steps.
         ended: Which envs ended an episode, (N,), in NumPy.
@@ -92,8 +92,8 @@ class Payment:
         """The entries for `info`, each with a value for every env."""
         return dict(zip(self.keys, self.table, strict=True), step_rewards=self.step_rewards)
 
-    def info(self, row: int, own: dict[str, Any]) -> dict[str, Any]:
-        """One env's `own` info, with the entries for that env added."""
-        info = {**own, "step_rewards": self.step_rewards[row]}
+    def info(self, row: int, env_info: dict[str, Any]) -> dict[str, Any]:
+        """Returns one env's info with the payment's entries for that env added."""
+        info = {**env_info, "step_rewards": self.step_rewards[row]}
         info.update(zip(self.keys, self.table[:, row].flat))  # noqa: B905
         return info

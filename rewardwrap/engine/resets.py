@@ -1,4 +1,4 @@
-"""What each env of a vector env is told by the options of a reset."""
+"""Divides the options of a vector env's reset among its envs."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -34,7 +34,7 @@ class ResetOptions:
         return {key: value[row] if self.is_split(key, value) else value for key, value in pairs}
 
     def with_info(self, row: int, info: Info, options: Info | None) -> Info:
-        """All that is known at a reset: its options, then its info, then the last options."""
+        """Merges a reset's options over its info, and its info over the previous options."""
         given = self.of(row, options)
         self._latest[row] = given or self._latest.get(row, {})
         return {**self._latest[row], **info, **given}

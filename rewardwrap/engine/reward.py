@@ -90,18 +90,18 @@ class Reward:
         weight: Multiplies the scores.
         every: Steps between model calls.
         start_step: The first agent step that is scored, counted over all envs and episodes.
-        size: Of its frames: a side or (height, width).
+        size: The size of its frames: a side or (height, width).
         camera: A MuJoCo camera of its own, or several, which it sees side by side.
-        quality: At which MuJoCo draws its frames: "exact", "fast" or "draft". The policy's frames
-            do not change. The default is the env's quality, or "draft" for `progress`.
-        sees_context: Whether it sees the visual changes that the policy sees.
+        quality: MuJoCo's render quality for its frames: "exact", "fast" or "draft". The policy's
+            frames do not change. The default is the env's quality, or "draft" for `progress`.
+        sees_context: Whether its frames show the `context=` distractions that the policy sees.
         standardise: Pay (score - mean) / std: a file from `fit_statistics`, or a dict of the two.
 
     Attributes:
         extras: Names of the values that it adds to `info`.
-        needs: Its inputs. `declare` changes them.
-        schedule: When and how it is paid. Only the engine acts on that.
-        is_turned: Whether its env's camera is upside down, and its frames are turned upright.
+        needs: The reward's inputs. `declare` changes them.
+        schedule: When and how the reward is paid. Only the engine acts on it.
+        is_turned: Whether the env's camera is upside down, so the frames are rotated upright.
         given_quality: The `quality` argument.
         drawn_quality: The quality of its frames, which is saved with what it has learned. It is
             None if MuJoCo does not draw them, and before the first reset.
@@ -116,7 +116,7 @@ class Reward:
     _arguments: dict[str, Any]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        """Notes the arguments, so that no subclass has to list its own for `settings`."""
+        """Records the arguments, so that no subclass has to list its own for `settings`."""
         reward = super().__new__(cls)
         reward._arguments = settings_of(cls, args, kwargs)
         return reward
@@ -160,27 +160,28 @@ class Reward:
 
     @weight.setter
     def weight(self, weight: float) -> None:
+        """The factor on the reward's scores. It may be changed during a run."""
         self.schedule.weight = check_finite("weight", weight)
 
     @property
     def view(self) -> View:
-        """The picture this reward looks at. Read its demos and goals with the same one."""
+        """The size and camera of the reward's frames. Read its demos and goals with this view."""
         return self.needs.view or View()
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All that its scores depend on, as JSON values."""
+        """All the arguments that the reward's scores depend on, as JSON values."""
         every = None if self.needs.frames is None else self.needs.every
         size = describe(self.view.size)
         return {"type": self.kind, **self._arguments, "size": size, "every": every}
 
     @property
     def scores_windows(self) -> bool:
-        """Whether the engine must keep an `Episode` for each env, for it or a reward it holds."""
+        """Whether the reward, or one that it holds, implements `score` and so needs `Episode`s."""
         return type(self).score_batch is Reward.score_batch
 
     def declare(self, **needs: Unpack[NeedsFields]) -> None:
-        """Sets fields of `Needs`. An episode that is under way starts afresh for this reward."""
+        """Declares inputs, as fields of `Needs`. A running episode restarts for this reward."""
         self.needs = replace(self.needs, **needs)
 
     def draw_at(self, quality: str | None) -> None:
@@ -189,17 +190,18 @@ class Reward:
             self.declare(view=self.needs.view._replace(quality=quality))
 
     def setup(self, run: Run) -> None:
-        """Is called once, after the first reset of the first env that the reward is put on.
+        """Is called once, after the first reset of the first env that uses the reward.
+
+        It is not called for videos. On a batched simulator, it is called only if the reward has
+        `demos`, and the env is then a `demos.matching.Still`.
 
         Args:
-            run: `run(function)` returns `function(env)` for one of the envs. The function must
-                pickle, and must leave the env as it found it. This method is not called for videos.
-                On a batched simulator, it is called only if the reward has `demos`, and the env is
-                then a `demos.matching.Still`.
+            run: `run(function)` returns `function(env)` for one of the envs. The function must be
+                picklable, and must not change the env.
         """
 
     def set_discount(self, gamma: float) -> None:
-        """Is told the agent's discount, by the integrations that know it."""
+        """Receives the agent's discount factor, from the trainer integrations that know it."""
 
     def score(self, windows: list[Window], learn: bool) -> Any:
         """Scores the windows of all envs that are due, and learns from them if `learn`.
@@ -218,15 +220,15 @@ class Reward:
         return scores
 
     def for_videos(self) -> "Reward":
-        """The reward that scores videos in this one's place."""
+        """Returns the reward that scores videos in place of this one. By default, itself."""
         return self
 
     def state(self, weights_only: bool = False) -> State:
-        """All that has been learned or, with `weights_only`, just what scoring needs."""
+        """Returns all that has been learned or, with `weights_only`, only what scoring needs."""
         return {}
 
     def load_state(self, state: State) -> None:
-        """Takes over either kind of `state`. If it does not fit, raises before changing a thing."""
+        """Loads either kind of `state`. If that does not fit, it must raise before any change."""
 
     def __repr__(self) -> str:
         every, schedule = self.needs.every, self.schedule

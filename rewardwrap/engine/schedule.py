@@ -1,4 +1,4 @@
-"""When a reward is paid and how its scores become payments, as its user chose."""
+"""The user's settings for when a reward is paid, and how its scores become payments."""
 
 import concurrent.futures
 import os
@@ -18,10 +18,10 @@ class Schedule:
     """The settings and switches of a term. Envs that share a reward share these too.
 
     Attributes:
-        pay: "score"; "change", which is gamma * score - the score before, starting from the reset
-            frame's; or "end", which is the score, once, when the episode ends.
+        pay: "score" pays each score. "change" pays gamma * score - the previous score, starting
+            from the reset frame's. "end" pays one score when the episode ends.
         steps: Agent steps taken so far by the training envs that pay this reward.
-        loaded_steps: Those of them that came with a saved state.
+        loaded_steps: The part of `steps` that was loaded from a saved state.
         mode: "scheduled" follows `start_step`; "on" and "off" override it.
         frozen: A frozen reward pays but does not learn.
         job: The latest model call that was sent to a background thread.

@@ -15,7 +15,7 @@ _NOT_SETTINGS = {
     *("self", "options", "name", "weight", "every", "start_step", "standardise", "size"),
     *("device", "precision", "batch_size", "url", "timeout", "retries", "tensors", "quality"),
 }
-"""Arguments that leave a reward's scores as they are, or that `Reward.settings` finds itself."""
+"""Arguments that do not affect a reward's scores, or that `Reward.settings` adds itself."""
 
 _SECRET = re.compile(
     r"(api|access|private).?key|token$|secret|passw|credential|(^|_)auth(orization)?$|headers",
@@ -36,7 +36,7 @@ def name_of(value: Any) -> str:
 
 
 def describe(value: Any, identify: Callable[[Any], Any] = name_of) -> Any:
-    """`value` as JSON would hold it. An array becomes a checksum, and an object is identified."""
+    """Converts `value` to JSON types. An array becomes a checksum; other objects use `identify`."""
     if value is None or isinstance(value, str | int | float):
         return value.item() if isinstance(value, np.generic) else value
     if isinstance(value, Mapping):

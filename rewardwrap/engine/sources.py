@@ -1,4 +1,4 @@
-"""What the engine is told about a batch of envs, and what it asks of them.
+"""The engine's inputs from a batch of envs, and the interface that supplies them.
 
 Row numbers, step counts and end flags are NumPy arrays. Everything else stays in the simulator's
 own arrays, on its device, and may be overwritten by the simulator's next step.
@@ -27,12 +27,12 @@ Run = Callable[[Callable[[Any], Any]], Any]
 
 @dataclass(slots=True)
 class Start:
-    """Some rows begin an episode, or some rewards join the episodes that are under way.
+    """The start of an episode in some rows, or of some rewards within running episodes.
 
     Attributes:
-        samples: By reward name, the moment before that reward's first step.
-        reset_info: For each key that rewards ask for, the rows that gave it and their values.
-        seeds: By row, for those that were reset with a seed.
+        samples: By reward name, the sample from before that reward's first step.
+        reset_info: For each key that rewards need, the rows that gave it and their values.
+        seeds: The seed of each row that was reset with one.
     """
 
     rows: np.ndarray
@@ -73,7 +73,7 @@ class Source(Protocol):
     """Captures, from a batch of envs, what the active rewards need and nothing else."""
 
     def configure(self, needs: dict[str, Needs], joining: Collection[str]) -> Start:
-        """Sets the active rewards. Returns the present moment for those that are `joining`."""
+        """Sets the active rewards, and returns the current sample for those that are `joining`."""
 
     def request_frames(self, masks: dict[str, np.ndarray]) -> None:
-        """Says, by reward name, when each row is drawn after the next step: see `ALWAYS`."""
+        """Sets, by reward name, whether each row is rendered after the next step. See `ALWAYS`."""

@@ -25,17 +25,20 @@ _ALL = slice(None)
 class Term:
     """Calls one reward's model when its envs are due, and pays the scores.
 
+    An env is due every `every` steps, and when its episode ends. To pay a score is to add it to the
+    reward that `step` returns. To credit it is to report in `step_rewards` which step earned it.
+
     Args:
-        schedule: In place of the reward's own.
-        min_every: A per-step reward is called no more often than this, for larger batches.
+        schedule: A schedule to use in place of the reward's own.
+        min_every: A lower bound on a per-step reward's `every`, to get larger batches.
 
     Attributes:
-        keys: Its entries in `info`.
-        declared: The reward's needs as they were when the term last started, or None if it is off.
-        needs: What is captured for it.
-        reach: How many of an env's latest steps one payment can belong to.
-        gives_credit: Whether it says which steps earned each payment.
-        on_scored: Is shown each batch and its scores.
+        keys: The term's keys in `info`.
+        declared: The reward's needs when the term last started, or None if the term is off.
+        needs: The inputs that are captured for the term.
+        reach: The most steps, counted back from the latest, that one payment can cover.
+        gives_credit: Whether the term reports which steps earned each payment.
+        on_scored: A callback that is given each batch and its scores.
     """
 
     def __init__(self, reward: Reward, schedule: Schedule | None = None, min_every: int = 1):
@@ -55,14 +58,14 @@ class Term:
         self.restart(None)
 
     def restart(self, declared: Needs | None) -> None:
-        """Drops all that is unpaid, and from now on captures what the reward has `declared`."""
+        """Drops all unpaid scores, and from now on captures the `declared` inputs."""
         self.declared, needs, num_envs = declared, self.reward.needs, len(self._episodes.steps)
         is_per_step, self._lag = needs.frames is None, 0 if needs.on_request else self._given_lag
         self.needs = replace(needs, every=max(needs.every, self._min_every * is_per_step))
         self.reach = self.needs.every * (self._lag + is_per_step) + (not is_per_step)
         self._inputs = Inputs(self.reward, self.needs, self._episodes)
         self._pending: list[PendingScores] = []
-        self._credited = np.zeros(num_envs, int)  # The last step whose score was handed out.
+        self._credited = np.zeros(num_envs, int)  # Each env's last step that has been credited.
         self._passes, self._ones = np.zeros(num_envs, int), np.ones(num_envs, int)
         self._windows = np.empty(num_envs, object) if self.reward.scores_windows else None
         self._previous: Array = None  # Each row's latest score, for pay="change".
@@ -72,7 +75,7 @@ class Term:
 
     @property
     def requested(self) -> np.ndarray:
-        """With `on_request`, when each row is drawn after its next step."""
+        """With `on_request`, whether to render each row after its next step. See `ALWAYS`."""
         otherwise = IF_TERMINATED * self.needs.draws_terminations
         levels = np.where(self._episodes.steps < self._draws_until, ALWAYS, otherwise)
         return levels * (self._learns and self.declared is not None)
@@ -93,11 +96,11 @@ class Term:
             self._draws_until[rows] = steps + self._requests[rows]
 
     def advance(self, step: Step, table: Array, first_row: int, credits: list[Credit]) -> Array:
-        """Takes one step's samples. Returns what it pays to each env, or None if none is due.
+        """Takes one step's samples. Returns the payment to each env, or None if no env is due.
 
         Args:
-            table: For `info`. The rows that `keys` names begin at `first_row`.
-            credits: Is told which steps earned the payment.
+            table: The values for `info`. The rows for `keys` begin at `first_row`.
+            credits: A list to which the steps that earned the payment are appended.
         """
         (rows, fields), needs, clock = step.samples[self.name], self.needs, self._episodes.clock
         at: Any = _ALL if len(rows) == len(self._ones) else rows  # A slice is faster, for few envs.
@@ -134,7 +137,7 @@ class Term:
         return paid
 
     def flush(self, reference: Array) -> list[Credit]:
-        """Scores all that can be scored now, and hands out the credit for it without paying."""
+        """Scores all steps that can be scored now, and returns their credit without paying it."""
         if len(rows := self._inputs.waiting(np.flatnonzero(self._episodes.running))):
             self._score_early(rows, reference)
         calls = [call for call in self._pending if not call.is_credited]
@@ -145,7 +148,7 @@ class Term:
         return credits
 
     def uncredited(self) -> np.ndarray:
-        """How many of each env's latest steps may still be given credit."""
+        """Counts each env's latest steps whose reward may still change."""
         if self.reach == 1:
             return np.zeros_like(self._credited)
         oldest, every = self._credited + 1, self.needs.every
@@ -158,7 +161,7 @@ class Term:
         return self._training and not self.schedule.frozen
 
     def _requesting(self, batch: Batch, now: np.ndarray, learn: bool, reference: Array) -> Array:
-        """Scores a batch, and notes which frames the reward asks for."""
+        """Scores a batch, and records which frames the reward requests next."""
         batch.lag, rows = self._given_lag, batch.rows
         scores = checked_scores(self.reward, batch, learn, reference)
         self._requests[rows] = 0 if batch.requests is None else batch.requests
@@ -229,7 +232,7 @@ class Term:
     def _pay_pending(
         self, rows: np.ndarray, ended: np.ndarray, table: Array, credits: list[Credit]
     ) -> None:
-        """Pays the due `rows` for all but their newest `lag` windows. An ending pays for all."""
+        """Pays the due `rows` for all but their newest `lag` calls. An ended episode gets all."""
         is_due, limits = np.zeros(len(ended), bool), np.zeros(len(ended), int)
         is_due[rows] = True
         limits[rows] = self._episodes.steps[rows] - self._lag * self.needs.every * ~ended[rows]
@@ -270,6 +273,7 @@ class Term:
 
     def _credit(self, scores: Scores) -> Credit:
         ages = self._episodes.clock - self._episodes.began[scores.rows] - scores.steps
-        if self.needs.every == NEVER:  # A step that a trainer has flushed takes no more credit.
+        # Credit for a step that a trainer has already flushed goes to the latest step.
+        if self.needs.every == NEVER:
             ages[scores.steps <= self._credited[scores.rows]] = 0
         return Credit(scores.rows, ages, self.schedule.weight * scores.values)

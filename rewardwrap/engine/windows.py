@@ -1,4 +1,4 @@
-"""A batch seen env by env, for rewards that carry state through an episode."""
+"""A batch split by env, for rewards that carry state through an episode."""
 
 import itertools
 import operator
@@ -17,7 +17,7 @@ _SAMPLE_INPUTS = ("frame", "action", "observation", "reading", "passed", "info")
 
 @dataclass(slots=True)
 class Sample:
-    """One step as one reward sees it. Whatever the reward did not declare is None or empty."""
+    """The inputs of one step for one reward. Inputs that it did not declare are None or empty."""
 
     step: int
     frame: Any = None
@@ -30,13 +30,13 @@ class Sample:
 
 @dataclass(eq=False)
 class Episode:
-    """One reward's view of one episode of one env.
+    """One episode of one env, with one reward's state for it.
 
     Attributes:
-        first: The moment before the reward's first step, normally the reset. It is never paid.
+        first: The sample from before the reward's first step, normally the reset. It is never paid.
             Its `info` holds the keys that the reward declared as `reset_info`.
-        seed: For rewards that sample. It follows from the seed that the env was reset with.
-        memory: For whatever the reward carries from one window to the next.
+        seed: A seed for rewards that sample. It is derived from the seed of the env's reset.
+        memory: A dict for the state that the reward carries from one window to the next.
     """
 
     first: Sample
@@ -46,12 +46,15 @@ class Episode:
 
 @dataclass(eq=False, slots=True)
 class Window:
-    """The steps of one episode that are scored together: new steps, or one clip.
+    """The steps of one episode that are scored in one model call: the new steps, or one clip.
 
     Attributes:
-        terminated, truncated: The end flags of its last step.
-        extras: Where the reward puts values for the info keys that it declares.
-        num_scores: How many scores the reward returns for it, if not one for each step.
+        episode: The episode that the steps belong to.
+        samples: The inputs of each step, oldest first.
+        terminated: Whether the last step terminated the episode.
+        truncated: Whether the last step truncated the episode.
+        extras: The reward puts a value here for each info key that it declares.
+        num_scores: The number of scores that the reward returns, if not one for each step.
     """
 
     episode: Episode
@@ -67,12 +70,12 @@ class Window:
 
     @property
     def frames(self) -> list[Any]:
-        """uint8 (H, W, 3) arrays."""
+        """The frame of each step, as uint8 (H, W, 3)."""
         return [sample.frame for sample in self.samples]
 
     @property
     def unseen_frames(self) -> list[Any]:
-        """`frames`, after the episode's first frame if this is its first window and it has one."""
+        """`frames`, preceded in an episode's first window by the reset frame, if there is one."""
         first = self.episode.first
         opens = first.frame is not None and self.samples[0].step == first.step + 1
         return [first.frame] * opens + self.frames
@@ -83,10 +86,10 @@ class Window:
         return [sample.action for sample in self.samples]
 
     def pay_latest(self, scores: Any) -> Any:
-        """Returns `scores`, and notes that they belong to the episode's latest steps.
+        """Returns `scores`, and records that they belong to the episode's latest steps.
 
-        An empty array pays nothing for now. Only a reward that is due at the end alone may give
-        more scores than this window has steps.
+        An empty array pays nothing for now. Only a reward that is scored just once, at the
+        episode's end, may give more scores than this window has steps.
         """
         self.num_scores = len(scores)
         return scores
@@ -125,7 +128,7 @@ def windows_of(batch: Batch) -> list[Window]:
 
 
 def copy_outputs(windows: list[Window], batch: Batch) -> None:
-    """Puts in the batch the extras and counts that a reward has put in its windows."""
+    """Copies the extras and score counts that a reward set on its windows into the batch."""
     for index, window in enumerate(windows):
         for key, value in window.extras.items():
             batch.extras.setdefault(key, np.zeros(len(windows)))[index] = value

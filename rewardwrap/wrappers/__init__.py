@@ -1,1 +1,1 @@
-"""The per-env half of the stack: plain gymnasium wrappers in NumPy, safe to run in workers."""
+"""The per-env wrappers: plain gymnasium wrappers in NumPy, which are safe to run in workers."""

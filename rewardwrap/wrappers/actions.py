@@ -15,11 +15,11 @@ from rewardwrap.simulators.adapters import layers
 from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 
 _UNLIMITED = 1e10  # dm_control's bound for an actuator that has none.
-_NONE = np.int64(0)  # Counts in an info are NumPy scalars, as TorchRL needs.
+_NONE = np.int64(0)  # Counts in an info are NumPy scalars, because TorchRL needs that.
 
 
 def is_bounded(space: Any) -> bool:
-    """Whether the space is anything but a box with a side that has no end."""
+    """False for a box with an infinite bound, and True for any other space."""
     return (
         not isinstance(space, gym.spaces.Box) or np.abs([space.low, space.high]).max() < _UNLIMITED
     )
@@ -32,7 +32,7 @@ def bounds_of(space: Any) -> np.ndarray | None:
 
 
 def no_action(space: Any) -> Any:
-    """Zeros in the form of an action, so that a reset's info has the entries of a step's."""
+    """Returns an action of zeros, so that a reset's info has the same entries as a step's."""
     return arrays.take(gym.vector.utils.create_empty_array(space), np.array(0))
 
 
@@ -166,7 +166,7 @@ class ActionChunk(SeveralSteps):
 
 
 def _summable(reward: Any) -> Any:
-    """A float, unless the env has several objectives."""
+    """Returns a float, unless the reward is a vector of several objectives."""
     return reward if isinstance(reward, np.ndarray) and reward.size > 1 else float(reward)
 
 
@@ -256,7 +256,7 @@ class Scale:
             start, half_range, low, high = (arrays.floats(unit, term) for term in self._terms)
             return (start + half_range * (unit + 1)).clamp(low, high)
         start, half_range, low, high = self._terms
-        # Rounding to float32 as DrQ-v2 does keeps whole episodes equal to its own.
+        # Rounding to float32, as DrQ-v2 does, makes whole episodes identical to DrQ-v2's.
         scaled = (start + half_range * (np.asarray(unit, np.float64) + 1)).astype(np.float32)
         return np.minimum(np.maximum(scaled.astype(low.dtype), low), high)
 

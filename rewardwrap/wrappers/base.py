@@ -1,4 +1,4 @@
-"""What every wrapper here has in common."""
+"""The base classes and helpers of the wrappers."""
 
 import functools
 import sys
@@ -44,8 +44,8 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Records its arguments, so that the env rebuilds from its spec and from that spec's JSON.
 
     Attributes:
-        changes_observation: Whether it keeps the observation that it replaced, which is then its
-            `inner_observation`.
+        changes_observation: Whether the wrapper replaces the observation. It then keeps the
+            original in `inner_observation`.
     """
 
     changes_observation = False
@@ -57,19 +57,19 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
-        """Names a public class `rewardwrap:Class`, and gives the limit in this wrapper's steps."""
+        """The spec, with public names as `rewardwrap:Class`, and the limit in agent steps."""
         if (spec := super().spec) is None:
             return None
-        *inner, own = spec.additional_wrappers
-        if getattr(sys.modules["rewardwrap"], own.name, None) is type(self):
-            own = replace(own, entry_point=f"rewardwrap:{own.name}")
-        wrappers, limit = (*inner, own), step_limit(self) or spec.max_episode_steps
+        *inner, outermost = spec.additional_wrappers
+        if getattr(sys.modules["rewardwrap"], outermost.name, None) is type(self):
+            outermost = replace(outermost, entry_point=f"rewardwrap:{outermost.name}")
+        wrappers, limit = (*inner, outermost), step_limit(self) or spec.max_episode_steps
         is_ours = str(spec.entry_point).startswith("rewardwrap.")  # Hydra may have given options.
         kwargs = to_json_types(spec.kwargs) if is_ours else spec.kwargs
         return replace(spec, kwargs=kwargs, additional_wrappers=wrappers, max_episode_steps=limit)
 
     def limit_outside(self, inner: int | None) -> int | None:
-        """The most steps in an episode, given the most that the env inside allows."""
+        """Returns the episode's step limit outside this wrapper, given the limit inside it."""
         return inner
 
     def get_wrapper_attr(self, name: str) -> Any:
@@ -83,10 +83,10 @@ class Wrapper(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         return super().set_wrapper_attr(name, value, force=force)
 
     def _would_hide(self, name: str) -> bool:
-        """Whether the env has an attribute of its own with the name of one of this wrapper's."""
-        theirs = (layer for layer in layers(self.env) if not isinstance(layer, Wrapper))
+        """Whether this wrapper's attribute `name` would shadow one of the inner env's own."""
+        foreign = (layer for layer in layers(self.env) if not isinstance(layer, Wrapper))
         is_ours = name not in _GYMNASIUM_NAMES and hasattr(self, name)
-        return is_ours and any(hasattr(layer, name) for layer in theirs)
+        return is_ours and any(hasattr(layer, name) for layer in foreign)
 
     def refuse_relabelling(self, reason: str) -> None:
         """Hides a goal env's `compute_reward`, with which HER would bypass this wrapper."""
@@ -104,10 +104,10 @@ class VectorWrapper(_VectorWrapper):
 
 
 class WrapperRng:
-    """A wrapper's own random numbers. They follow from the reset's seed, but not as the task's do.
+    """A wrapper's own generator. It is seeded by the reset, but is independent of the task's.
 
     Args:
-        name: Sets this stream apart from other wrappers'.
+        name: Makes the stream differ from those of other wrappers.
     """
 
     def __init__(self, name: str) -> None:
@@ -121,7 +121,7 @@ class WrapperRng:
 
 
 def step_limit(env: Env) -> int | None:
-    """The most steps that an episode of `env` can have, if its wrappers or dm_control say."""
+    """Returns the env's step limit, if its wrappers or dm_control state one."""
     if not isinstance(env, gym.Wrapper):
         return env.step_limit if isinstance(env, FromDmEnv) else None
     inner = step_limit(env.env)
@@ -131,7 +131,7 @@ def step_limit(env: Env) -> int | None:
 
 
 def to_json_types(value: Any) -> Any:
-    """Copies `value` with the types it would have after a trip through JSON, where it has them."""
+    """Copies `value`, converting it to the types that a JSON round trip would give, if possible."""
     if isinstance(value, Mapping):
         return {key: to_json_types(part) for key, part in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):

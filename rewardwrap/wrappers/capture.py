@@ -1,4 +1,4 @@
-"""Collects, beside one env, exactly what its rewards asked for. Nothing else is rendered."""
+"""Captures from one env exactly the inputs that its rewards declared. Nothing else is rendered."""
 
 import copy
 from collections.abc import Collection, Mapping
@@ -19,7 +19,7 @@ from rewardwrap.wrappers.base import Env, Info, Step, Wrapper
 from rewardwrap.wrappers.frames import Frames, frames_of
 
 CAPTURE = "rewardwrap/capture"
-"""The info key under which a `StepCapture` leaves a worker. The adapter takes it out again."""
+"""The info key that carries a `StepCapture` to the vector env's wrapper, which removes it."""
 
 ROW = np.zeros(1, int)
 """The rows of a batch of one."""
@@ -35,8 +35,8 @@ class StepCapture:
 
     Attributes:
         samples: By reward name, as a batch of one.
-        terminated, truncated: A probe can end an episode, so these count, and not the env's.
-        reset_info, seed: At a reset, those of the keys asked for that it gave, and its seed.
+        terminated, truncated: The end flags. They replace the env's, as a probe can end an episode.
+        reset_info, seed: At a reset, the requested keys that it gave, and its seed.
     """
 
     is_reset: bool
@@ -55,12 +55,12 @@ class StepRecorder:
     """Resets and steps one env, and captures what the active rewards need.
 
     Args:
-        needs: Of all the rewards, active or not.
-        row, num_envs: The env's place in a vector env.
-        frames: What draws the frames, in place of the env's `Frames`.
+        needs: The needs of all the rewards, active or not.
+        row, num_envs: The env's index in a vector env, and the size of that.
+        frames: An object that renders the frames in place of the env's `Frames`.
 
     Attributes:
-        env: The env that was given, in `Frames` if those were needed and missing.
+        env: The given env, wrapped in `Frames` if that was needed and missing.
     """
 
     def __init__(

@@ -13,9 +13,9 @@ from rewardwrap.wrappers.base import Env, Info, Step, VectorEnv, VectorWrapper, 
 
 
 class _Embedder:
-    """Embeds each row's stack of frames, reusing what it made of that row's last stack.
+    """Embeds each row's frame stack, and reuses the embeddings of that row's previous stack.
 
-    A frame is known by its pixels, so resets of any kind need no handling.
+    Frames are identified by their pixels, so resets need no special handling.
     """
 
     def __init__(self, space: Any, model: PathLike, device: str, precision: str) -> None:
@@ -41,8 +41,12 @@ class _Embedder:
             key: resize(frame, self._encode.size) for key, frame in pairs if key not in known
         }:
             known.update(zip(new, self._encode(list(new.values())), strict=True))
-        self._known |= {row: {key: known[key] for key in own} for row, own in keys.items()}
-        return np.array([np.concatenate([known[key] for key in own]) for own in keys.values()])
+        self._known |= {
+            row: {key: known[key] for key in row_keys} for row, row_keys in keys.items()
+        }
+        return np.array(
+            [np.concatenate([known[key] for key in row_keys]) for row_keys in keys.values()]
+        )
 
 
 class Embedded(Wrapper):

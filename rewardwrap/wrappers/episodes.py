@@ -70,7 +70,7 @@ class EpisodeLength(Wrapper):
         return step
 
     def _last_step(self, action: Any) -> Step:
-        """Takes the last step so that the wrappers inside, such as a monitor, see it end."""
+        """Takes the last step in such a way that inner wrappers, such as a monitor, see the end."""
         for timer, inner_steps in self._timers or ():
             if elapsed_steps(timer) == inner_steps * (self._steps - 1):
                 set_limit(timer, inner_steps * self._steps)
@@ -80,7 +80,7 @@ class EpisodeLength(Wrapper):
         return observation, reward, terminated, True, info
 
     def _lift_limits(self) -> None:
-        """Also notes each `TimeLimit` inside, with how many of its steps make one agent step."""
+        """Removes inner limits, and records each `TimeLimit` with its steps per agent step."""
         self._timers, inner_steps = [], 1
         for layer in layers(self.env):
             if isinstance(layer, gym.wrappers.TimeLimit):
@@ -121,16 +121,17 @@ class FirstSeed(Wrapper):
 
 
 class MetaWorldSeed(Wrapper):
-    """Makes Meta-World heed `reset(seed=)`, and keeps it off NumPy's global generator."""
+    """Makes Meta-World use `reset(seed=)`, and not NumPy's global generator."""
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         vars(self.unwrapped)["seeded_rand_vec"] = True
-        gym.Env.reset(self.unwrapped, seed=seed)  # Its own wrappers draw the task before it resets.
+        # Meta-World's wrappers sample the task before the env resets, so it is seeded first.
+        gym.Env.reset(self.unwrapped, seed=seed)
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
         step = self.env.step(action)
         if vars(self.unwrapped).get("max_path_length") == sys.maxsize:
-            # Meta-World's ids record their own statistics, and a second recorder refuses to follow.
+            # Meta-World's ids record episode statistics. An outer recorder would raise on that key.
             step[4].pop("episode", None)
         return step

@@ -1,4 +1,4 @@
-"""Wrappers that keep an action going over several agent steps, all of which the agent sees."""
+"""Wrappers that hold an action for several agent steps. The agent observes each of them."""
 
 import copy
 from typing import Any
@@ -16,9 +16,9 @@ _DRAWS = 1000  # If the masks forbid this many random actions in a row, the agen
 
 
 class _Holding(Wrapper):
-    """Runs the action that `_choose` gives for as long as it says, or until the next reset.
+    """Holds the action from `_choose` for the number of steps that it gives, or until a reset.
 
-    If the env has `action_masks`, a held action is let go as soon as they forbid it.
+    If the env has `action_masks`, a held action is released as soon as the masks forbid it.
     """
 
     changes_observation = True

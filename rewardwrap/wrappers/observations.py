@@ -61,7 +61,7 @@ def appended_space(space: Any, low: np.ndarray, high: np.ndarray) -> spaces.Spac
 
 
 def appended(space: Any, observation: Any, numbers: np.ndarray) -> Any:
-    """A vector gets `numbers` at its end. Anything else gets them as an entry of a dict.
+    """Appends `numbers` to a vector observation. Any other gets them as an entry of a dict.
 
     Both may have a leading axis of envs.
     """
@@ -89,7 +89,7 @@ def _is_image(space: Any) -> bool:
 
 
 def _has_channels_last(shape: tuple[int, ...]) -> bool:
-    """Two equal sides are the picture's. Failing that, the channels are the shortest axis."""
+    """Two equal sides are height and width. Otherwise, the shortest axis has the channels."""
     first, middle, last = shape[-3:]
     if first == middle != last or first != middle == last:
         return first == middle
@@ -102,7 +102,7 @@ def _channels_first(image: np.ndarray) -> np.ndarray:
 
 
 def as_layers(space: Any, batch: Any) -> Any:
-    """One leaf of N observations with the axis that a stack grows along in second place."""
+    """Reshapes one leaf of N observations so that axis 1 is the one to stack along."""
     if not _is_image(space):
         return batch[:, None]
     images = batch.reshape(len(batch), *space.shape[-3:])
@@ -124,7 +124,7 @@ class _History:
         is_image = _is_image(space)
         shape = _channels_first(space.low).shape if is_image else space.shape
         self._turns = is_image and (space.shape != shape or _has_channels_last(shape))
-        rows, *rest = shape if is_image else (1, *shape)  # What one value takes up.
+        rows, *rest = shape if is_image else (1, *shape)  # The ring's rows for one value.
         self._ring = np.zeros((length * rows, *rest), space.dtype)
         ends = range(rows, len(self._ring) + 1, rows)
         self._places = [slice(end - rows, end) if is_image else end - 1 for end in ends]

@@ -27,7 +27,7 @@ _FLAGS = {
 
 
 class SingleEnv:
-    """Steps one env through an engine, as a batch of one. It is that engine's `Source`."""
+    """Steps one env through an engine as a batch of one, and is that engine's `Source`."""
 
     def __init__(self, env: Env, engine: Engine, frames: Any = None) -> None:
         self.engine, self.recorder = engine, StepRecorder(env, engine.needs, frames=frames)
