@@ -170,7 +170,11 @@ def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:
         np.quantile(background[known], parts),
         np.quantile(grey[known], parts),
     )
-    matched = background + np.interp(background, demo_levels, frame_levels - demo_levels)
+    shifts = frame_levels - demo_levels
+    # A flat background has only one tone, and the median keeps a large object from deciding it.
+    is_flat = np.ptp(demo_levels) < _STILL
+    shift = np.median(shifts) if is_flat else np.interp(background, demo_levels, shifts)
+    matched = background + shift
     errors = _cells(np.where(known, np.abs(matched - grey), 0))
     different = (errors > _DIFFERENT).mean()
     is_found = _finds_edges(background, grey, known)

@@ -146,6 +146,8 @@ def _without_bars(frames: np.ndarray) -> np.ndarray:
     rows, columns = np.flatnonzero(is_lit.any(1)), np.flatnonzero(is_lit.any(0))
     if 4 * len(rows) * len(columns) < is_lit.size:  # This is an object on a black background.
         return frames
+    if not is_lit[np.ix_(rows[[0, -1]], columns[[0, -1]])].any():  # Bars leave square corners.
+        return frames
     return frames[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
 
 

@@ -10,6 +10,7 @@ from datasets_on_disk import episode, scene
 
 import rewardwrap as rw
 from rewardwrap.demos import find_demos
+from rewardwrap.demos.comparison import compare
 from rewardwrap.demos.matching import Shot, match_env, match_shot
 from rewardwrap.demos.transforms import TRANSFORMS, transform
 from rewardwrap.media.images import View, resize
@@ -62,11 +63,27 @@ def test_an_object_that_lies_elsewhere_is_not_taken_for_a_flip():
         assert match_frame([video], demo[-1, ::-1])[0] is video
 
 
-def test_a_large_object_on_a_blank_background_is_not_taken_for_a_flip():
-    def glow(centre):
-        x, y = np.exp(-8 * (np.linspace(-1, 1, 32) - centre[:, None]) ** 2)
-        return (255 * np.outer(y, x)).astype(np.uint8)[..., None].repeat(3, 2)
+def test_a_large_object_does_not_set_the_tone_of_a_blank_background():
+    demo, frame = np.zeros((2, 48, 48, 3), np.uint8), np.zeros((48, 48, 3), np.uint8)
+    frame[:12, :32] = 240  # It covers a sixth of the frame.
+    comparison = compare(demo, frame)
+    assert comparison.error == pytest.approx(240 / 6, rel=0.01)
+    assert not comparison.is_mismatch
 
+
+def glow(centre):
+    x, y = np.exp(-8 * (np.linspace(-1, 1, 32) - centre[:, None]) ** 2)
+    return (255 * np.outer(y, x)).astype(np.uint8)[..., None].repeat(3, 2)
+
+
+def test_a_large_object_that_rests_on_black_is_not_taken_for_bars_or_another_scene():
+    for start, seen in np.random.default_rng(0).uniform(-1, 0, (12, 2, 2)):
+        path = np.linspace(start, [0.3, 0.3], 6)
+        demo = each(glow, [*path, *[path[-1]] * 10])  # It rests at the goal for most of the video.
+        assert match_frame([demo], glow(seen * [1, -1]))[0] is demo
+
+
+def test_a_large_object_on_a_blank_background_is_not_taken_for_a_flip():
     for start, seen in np.random.default_rng(0).uniform(-1, 1, (12, 2, 2)):
         demo = each(glow, np.linspace(start, [0.5, -0.4], 8))
         assert match_frame([demo], glow(seen))[0] is demo
