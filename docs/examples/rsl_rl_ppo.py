@@ -63,7 +63,9 @@ def scripted(observations):
 
 def film(path):
     env, frames = Pucks(1), []
-    observations = env.reset()[0]
+    env.reset()
+    env.position[0] = torch.tensor([-0.8, 0.8])  # The demo starts far from the goal.
+    observations = env.observe()
     for _ in range(LENGTH - 1):
         frames.append((255 * observations["camera"][0].permute(1, 2, 0)).byte().numpy())
         observations = env.step(scripted(observations))[0]
