@@ -127,18 +127,16 @@ class Options:
 
     def __post_init__(self) -> None:
         """Checks everything before any wrapper has touched the env."""
-        for name in ("action_repeat", "frame_stack"):
-            check_int(name, getattr(self, name))
+        minimums = {"action_repeat": 1, "frame_stack": 1, "episode_length": 1, "lag": 0, "seed": 0}
+        for name, minimum in minimums.items():
+            if getattr(self, name) is not getattr(Options, name):  # Whole floats become ints.
+                object.__setattr__(self, name, check_int(name, getattr(self, name), minimum))
         for name in ("action_scale", "lab", "training"):
             check_bool(name, getattr(self, name))
-        for name, check in (("pixels", frame_size), ("episode_length", check_int)):
-            if getattr(self, name) is not None:
-                check(name, getattr(self, name))
+        if self.pixels is not None:
+            frame_size("pixels", self.pixels)
         check_choice("quality", self.quality, QUALITIES)
         check_finite("env_weight", self.env_weight)
-        check_int("lag", self.lag, minimum=0)
-        if self.seed is not None:
-            check_int("seed", self.seed, minimum=0)
 
     @property
     def picture(self) -> dict[str, Any]:

@@ -30,6 +30,10 @@ class Episode:
     partial_success: float | None = None
     origin: str | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.quality_label, str):  # A dataset's labels ignore case too.
+            object.__setattr__(self, "quality_label", self.quality_label.casefold())
+
 
 class Dataset:
     """Labelled episodes, sorted by task and id so that the order of a file's rows never matters.

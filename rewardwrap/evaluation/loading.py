@@ -16,7 +16,7 @@ from rewardwrap.evaluation.manifests import read_manifest
 from rewardwrap.media.files import PathLike
 from rewardwrap.media.videos import Video
 
-Data = PathLike | Mapping[str, Any] | Iterable[Episode]
+Data = PathLike | Mapping[str, Any] | Iterable[Episode] | Dataset
 
 _ALIKE = 0.1  # Returns within this fraction of each other are taken for one policy's noise.
 
@@ -25,17 +25,26 @@ def load(data: Data, labels: Sequence[str] = LABELS, by: str | None = None) -> D
     """Lists the labelled episodes in `data`, without decoding their frames.
 
     Args:
-        data: A manifest; a folder of LABEL/VIDEO or TASK/LABEL/VIDEO; a dataset; a folder of
-            recordings; a dict with the "path" of one of these and a selection; or `Episode`
-            objects.
+        data: A manifest; a folder of LABEL/VIDEO or TASK/LABEL/VIDEO; a robot dataset; a folder of
+            recordings; a dict with the "path" of one of these and a selection; `Episode` objects;
+            or a `Dataset`, which keeps its own labels.
         labels: The quality labels, from worst to best.
         by: The field that ranks episodes: "quality_label" or "partial_success". See `Dataset`.
 
     Raises:
+        TypeError: If `data` is a list of anything but `Episode` objects.
         ValueError: If an episode has no label, and none follows from its success or true return.
     """
+    if isinstance(data, Dataset):
+        return Dataset(data.episodes, data.labels, by or data.by, data.notes)
     if not isinstance(data, str | os.PathLike | Mapping):
-        return Dataset(data, labels, by)
+        episodes = list(data)
+        if wrong := [type(each).__name__ for each in episodes if not isinstance(each, Episode)]:
+            raise TypeError(
+                f"A list of data must hold evaluation.Episode objects, got {wrong[0]}. For video "
+                "files, give a folder that holds successful/ and failure/, or a manifest."
+            )
+        return Dataset(episodes, labels, by)
     labels, given = ordered_labels(labels), data.get("path") if isinstance(data, Mapping) else data
     path = Path(given if isinstance(given, str | os.PathLike) else "").expanduser().absolute()
     if path.is_file() and not isinstance(data, Mapping) and not is_dataset(path):

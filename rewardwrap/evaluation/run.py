@@ -94,7 +94,8 @@ def evaluate(
         made: list[Episode] = []
         if env is not None:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            made, notes = make_failures(env, dataset, ordered_labels(labels)[0], folder, seed)
+            worst = (dataset.labels if dataset else ordered_labels(labels))[0]
+            made, notes = make_failures(env, dataset, worst, folder, seed)
             dataset = dataset or Dataset(made, labels, "quality_label")
             dataset.notes += notes
         assert dataset is not None

@@ -1,13 +1,15 @@
 import json
 
+import numpy as np
 import pytest
 from dials import video
 from episodes import graded, labelled, recording, save
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rewardwrap.evaluation import Dataset, Episode, PolicyRanking, load
+from rewardwrap.evaluation import Dataset, Episode, PolicyRanking, evaluate, load
 from rewardwrap.media import decoding
+from rewardwrap.rewards import PerFrame
 
 CLEAN = """id,task,frames,quality_label,partial_success
 a,"open, then shut",v/a.npz,successful,1
@@ -232,3 +234,17 @@ def test_a_prefix_reports_its_clip_under_frame_numbers():
 def test_limits_that_make_no_sense_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         PolicyRanking(Dataset(graded([0, 1])), **options)
+
+
+def test_a_dataset_and_episodes_with_capital_labels_can_be_evaluated():
+    bright, dark = (np.full((3, 4, 4, 3), level, np.uint8) for level in (9, 2))
+    episodes = [Episode("a", "task", bright, "Good"), Episode("b", "task", dark, "BAD")]
+    dataset = load(episodes, labels=["Bad", "Good"])
+    results = evaluate(dataset, PerFrame(lambda frames: frames[:, 0, 0, 0]))
+    assert results["labels"] == ["bad", "good"]
+    assert results["rewards"]["per_frame"]["ranking"]["last"]["gap/good-bad"]["value"] == 9 - 2
+
+
+def test_a_list_of_paths_is_refused_with_what_to_give_instead():
+    with pytest.raises(TypeError, match=r"Episode objects, got str.*successful/"):
+        load(["a.mp4"])

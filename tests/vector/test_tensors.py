@@ -133,3 +133,8 @@ def test_rows_of_any_shape_are_taken_from_a_tensor_as_from_an_array(rows):
     np.testing.assert_array_equal(
         arrays.take(torch.tensor(frames), rows), frames[rows], strict=True
     )
+
+
+def test_a_whole_float_counts_as_an_int_in_the_options_of_a_batch():
+    envs = rw.wrap(TensorCounters([[3]]), frames_from="image", pixels=4.0, frame_stack=2.0)
+    assert envs.reset()[0].shape == (1, 6, 4, 4)
