@@ -8,6 +8,7 @@ from metaworld.env_dict import ALL_V3_ENVIRONMENTS_GOAL_OBSERVABLE
 from stable_baselines3 import SAC, HerReplayBuffer
 
 import rewardwrap as rw
+from benchmarks.speed.rendering import compared
 from benchmarks.teaching import arms
 from rewardwrap.integrations.sb3 import RewardCallback, make_vec_env
 from rewardwrap.rewards import PerFrame
@@ -55,6 +56,12 @@ def test_two_robots_in_one_process_keep_their_own_frames():
     np.testing.assert_array_equal([env.reset(seed=0)[0] for env in envs], first)
     envs.pop().close()
     np.testing.assert_array_equal(envs[0].reset(seed=0)[0], first[0])
+
+
+@pytest.mark.parametrize(("task", "camera"), [(REACH, "behindGripper"), (FETCH, -1)])
+def test_fast_frames_stay_close_to_exact_ones(task, camera):
+    (row,) = compared("robot", rw.make(**task), [camera])
+    assert 0 < row.gap < 0.5
 
 
 def test_a_rewards_camera_is_its_own():

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    """Steps per second of ours and of a baseline, and the largest gap between their outputs.
+    """Steps per second of ours and of a baseline, and the gap between their outputs.
 
+    `gap` is the largest difference, unless the module says otherwise.
     `floor` is the steps per second of the physics, the rendering and the model alone.
     """
 

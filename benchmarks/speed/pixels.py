@@ -14,7 +14,7 @@ from gymnasium import wrappers
 from benchmarks.speed import Row, rates
 from rewardwrap.integrations import drq
 from rewardwrap.simulators import suite
-from rewardwrap.simulators.quality import quality_settings
+from rewardwrap.simulators.quality import limited, set_settings, settings_of
 
 REPEAT, STACK, SIDE, STEPS = 2, 3, 84, 50
 SKY = 36  # Rows of a frame that stay above the horizon when the walker falls.
@@ -95,8 +95,7 @@ def bare(env, quality: str, actions, repeat: int, look=len) -> Callable[[], None
 
     physics, vis = env.physics, env.physics.model.vis
     vis.global_.offheight = vis.global_.offwidth = SIDE
-    for key, limit in quality_settings(quality, SIDE).items():
-        setattr(vis.quality, key, limit)
+    set_settings(physics.model, limited(settings_of(physics.model), quality, SIDE))
     camera = Camera(physics, **PICTURE)
     steps = repeat * round(env.control_timestep() / physics.timestep())
 

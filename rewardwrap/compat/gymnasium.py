@@ -135,6 +135,9 @@ def remove_offscreen_viewer(renderer: Any) -> Any:
 @contextlib.contextmanager
 def hooked(viewer: Any, before: Callable[[], None], after: Callable[[Any], Any]) -> Iterator[None]:
     """Makes a viewer call `before` once its scene is built, and return `after(frame)`."""
+    if "render" in vars(viewer):  # An enclosing block has hooked it.
+        yield
+        return
     draw, add = viewer.render, viewer._add_marker_to_scene
 
     def render(*args: Any, **kwargs: Any) -> Any:

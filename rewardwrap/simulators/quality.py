@@ -25,23 +25,30 @@ _FRAMEBUFFERS = (
 _SHADOWS_AND_SHAPES = ("shadowFBO", "shadowTex", "shadowSize", "baseBuiltin", "rangeBuiltin")
 
 
-def quality_settings(quality: str, side: int) -> dict[str, int]:
-    """Upper limits on `model.vis.quality` for frames up to `side` pixels."""
+def limited(
+    settings: Mapping[str, int], quality: str, side: int, detail: float = 1
+) -> dict[str, int]:
+    """A model's own `settings`, lowered to those of `quality` for frames up to `side` pixels."""
     if quality == "exact":
-        return {}
-    scale = max(1.0, side / 84)
+        return dict(settings)
+    scale = max(1.0, side / 84) * detail
     slices, stacks = (12, 6) if quality == "fast" else (10, 4)
     # A polygon's distance from its circle falls with the square of its number of sides.
     limits = {"numslices": round(slices * scale**0.5), "numstacks": round(stacks * scale**0.5)}
-    if quality == "fast":
-        return {**limits, "numquads": 1, "shadowsize": round(256 * scale)}
-    return {**limits, "numquads": 1, "shadowsize": 0, "offsamples": 0}
-
-
-def limited(settings: Mapping[str, int], quality: str, side: int) -> dict[str, int]:
-    """A model's `settings`, lowered to those of `quality` for frames up to `side` pixels."""
-    limits = quality_settings(quality, side)
+    if quality == "fast":  # Boxes keep their quads, because light is computed only at vertices.
+        limits["shadowsize"] = round(max(256, settings["shadowsize"] / 8) * scale)
+    else:
+        limits |= {"numquads": 1, "shadowsize": 0, "offsamples": 0}
     return {key: min(value, limits.get(key, value)) for key, value in settings.items()}
+
+
+def settings_of(model: Any) -> dict[str, int]:
+    return {key: getattr(model.vis.quality, key) for key in SETTINGS}
+
+
+def set_settings(model: Any, settings: Mapping[str, int]) -> None:
+    for key, value in settings.items():
+        setattr(model.vis.quality, key, value)
 
 
 def make_parts(model: Any, settings: Mapping[str, int], size: Size) -> Parts:
@@ -57,6 +64,28 @@ def make_framebuffers(model: Any, size: Size) -> Parts:
     """
     settings = {"offsamples": model.vis.quality.offsamples, "shadowsize": 0}
     return _taken(model, settings, size, _FRAMEBUFFERS)
+
+
+def drop_shadow_stencil(context: Any) -> None:
+    """Removes the unused stencil bits from a context's shadow map. Call it on the GL thread.
+
+    Mesa's software renderer clears the map faster without them. The depths keep their 24 bits, so
+    frames keep their bytes. Other renderers are left alone, as some lack this format.
+    """
+    from OpenGL import GL
+
+    if context.shadowTex and b"llvmpipe" in (GL.glGetString(GL.GL_RENDERER) or b""):
+        side, depth = context.shadowSize, (GL.GL_DEPTH_COMPONENT, GL.GL_FLOAT)
+        GL.glBindTexture(GL.GL_TEXTURE_2D, context.shadowTex)
+        GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, GL.GL_DEPTH_COMPONENT24, side, side, 0, *depth, None)
+
+
+def free_parts(parts: Parts) -> None:
+    """Deletes parts before their GL context ends. GL thread only."""
+    import mujoco
+
+    _exchange(owner := mujoco.MjrContext(), parts)
+    owner.free()
 
 
 def swap(context: Any, parts: Parts) -> Parts:
@@ -76,8 +105,7 @@ def _taken(model: Any, settings: Mapping[str, int], size: Size, names: tuple[str
     empty.vis.global_.offheight, empty.vis.global_.offwidth = size
     # The haze at the horizon is one of the primitive shapes.
     empty.vis.map.haze, empty.vis.rgba.haze = model.vis.map.haze, model.vis.rgba.haze
-    for key, value in settings.items():
-        setattr(empty.vis.quality, key, value)
+    set_settings(empty, settings)
     donor = mujoco.MjrContext(empty, mujoco.mjtFontScale.mjFONTSCALE_50)
     parts = _exchange(donor, dict.fromkeys(names, 0))
     donor.free()

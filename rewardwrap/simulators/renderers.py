@@ -1,9 +1,10 @@
 """Points a MuJoCo simulator's own renderer at a size, a camera and a quality.
 
-Frames still come from `env.render()`, so wrappers that edit them, and terrain or textures that a
-task uploads, all show.
+Frames still come from `env.render()`. So they show what other wrappers draw on them, and any
+terrain or textures that a task uploads.
 """
 
+import copy
 import functools
 import os
 import weakref
@@ -14,12 +15,16 @@ from typing import Any
 from rewardwrap.checks import Size, check_choice
 from rewardwrap.compat import dm_control, gymnasium
 from rewardwrap.simulators import gl
+from rewardwrap.simulators.calibration import least_detail
+from rewardwrap.simulators.meshes import MeshLevels
 from rewardwrap.simulators.quality import (
     SETTINGS,
     Parts,
+    drop_shadow_stencil,
     limited,
     make_framebuffers,
     make_parts,
+    settings_of,
     swap,
 )
 from rewardwrap.simulators.scenes import Stage, over, read_alpha
@@ -38,8 +43,10 @@ class Renderer:
         self.quality = "exact"
         self._largest = (0, 0)
         self._stock = dict.fromkeys(SETTINGS, 0)  # The model's settings before they were lowered.
-        self._other_quality: str | None = None  # Within `aimed`, if it differs from the env's.
-        self._parts: dict[tuple[Size, str | None], Parts] = {}
+        self._aimed_quality: str | None = None
+        self._parts: dict[tuple[Size, str, float], Parts] = {}
+        self._details: dict[tuple[Size, int], float] = {}  # Of "fast", for each aim.
+        self._meshes: MeshLevels | None = None
         self._prepared: Any = None
         self._edit: Callable[[Stage], None] | None = None
         self._backdrop: Any = None
@@ -91,14 +98,14 @@ class Renderer:
                 (vis.global_, "offheight", max(vis.global_.offheight, self._largest[0])),
                 (vis.global_, "offwidth", max(vis.global_.offwidth, self._largest[1])),
             ]
-            current = {key: getattr(vis.quality, key) for key in SETTINGS}
+            current = settings_of(self.model)
             self._stock = {key: max(self._stock[key], current[key]) for key in SETTINGS}
-            for key, value in limited(current, self.quality, max(self._largest)).items():
-                wanted.append((vis.quality, key, value))
+            for key, value in limited(self._stock, self.quality, max(self._largest)).items():
+                wanted.append((vis.quality, key, min(value, current[key])))
             for group, key, value in wanted:
                 if getattr(group, key) != value:
                     setattr(group, key, value)
-                    self.release()  # These are read when the context is made.
+                    self.release()  # MuJoCo reads these settings when it makes a context.
             self._prepared = self.model
         self._select()
 
@@ -111,33 +118,68 @@ class Renderer:
         Each of them may be None, for the env's own.
         """
         self.ready()
-        (own_size, own_camera), own_quality = self.aim, self._other_quality
+        (own_size, own_camera), own_quality = self.aim, self._aimed_quality
         self.aim = (size or own_size, own_camera if camera is None else self.camera_id(camera))
-        if quality is not None:
-            self._other_quality = None if quality == self.quality else quality
+        self._aimed_quality = quality or own_quality
         try:
             yield
         finally:
-            self.aim, self._other_quality = (own_size, own_camera), own_quality
+            self.aim, self._aimed_quality = (own_size, own_camera), own_quality
 
-    def _current_parts(self) -> Parts:
-        """What the context borrows to draw the next frame."""
-        size, quality = key = self.aim[0], self._other_quality
-        if key not in self._parts:
-            if quality is None:
+    @property
+    def _current_quality(self) -> str:
+        return self._aimed_quality or self.quality
+
+    def _adopt(self, context: Any) -> None:
+        """Starts on a new `MjrContext`. What was made in the previous one has gone with it."""
+        self._parts, self._meshes = {}, None
+        self._on_thread(drop_shadow_stencil, context)
+
+    def _mesh_levels(self) -> MeshLevels:
+        self._meshes = self._meshes or MeshLevels(self.model)
+        return self._meshes
+
+    def _detail(self, context: Any) -> float:
+        """The detail of "fast" frames at the current aim. It is measured on first use."""
+        import mujoco
+
+        size, number = aim = self.aim
+        if aim not in self._details:
+            camera = mujoco.MjvCamera() if number >= 0 else self._free_camera()
+            if number >= 0:
+                camera.type, camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, number
+            arguments = self.model, self._stock, context, self._mesh_levels(), camera, size
+            self._details[aim] = self._on_thread(least_detail, *arguments)
+        return self._details[aim]
+
+    def _free_camera(self) -> Any:
+        """A new `MjvCamera` like the one that camera -1 stands for."""
+        import mujoco
+
+        mujoco.mjv_defaultFreeCamera(self.model, camera := mujoco.MjvCamera())
+        return camera
+
+    def _current_parts(self, context: Any) -> Parts:
+        """What an `MjrContext` borrows to draw the next frame."""
+        size, quality = self.aim[0], self._current_quality
+        detail = self._detail(context) if quality == "fast" else 1
+        if (key := (size, quality, detail)) not in self._parts:
+            # Only "fast" is fitted to each size and camera, because only it promises a small error.
+            if quality == self.quality != "fast":
                 self._parts[key] = self._on_thread(make_framebuffers, self.model, size)
             else:
-                settings = limited(self._stock, quality, max(size))
+                settings = limited(self._stock, quality, max(size), detail)
                 self._parts[key] = self._on_thread(make_parts, self.model, settings, size)
         return self._parts[key]
 
     @contextmanager
     def _borrowing(self, context: Any, scene: Any) -> Iterator[None]:
         """Within this block, an `MjrContext` draws `scene` at the size and quality of `aimed`."""
-        own_parts, effects = self._on_thread(swap, context, self._current_parts()), _effects()
+        parts, effects = self._current_parts(context), _effects()
+        own_parts = self._on_thread(swap, context, parts)
         own_flags = scene.flags[effects]
-        if "draft" in (self.quality, self._other_quality):
-            scene.flags[effects] = (self._other_quality or self.quality) != "draft"
+        if "draft" in (self.quality, self._current_quality):
+            scene.flags[effects] = self._current_quality != "draft"
         try:
             yield
         finally:
@@ -157,7 +199,8 @@ class Renderer:
         finally:
             self._edit = None
 
-    def _stage(self, data: Any, scene: Any) -> None:
+    def _stage(self, data: Any, scene: Any, context: Any) -> None:
+        """Is called between the layout of a scene and its drawing."""
         import mujoco
 
         if self._edit is not None:
@@ -166,6 +209,9 @@ class Renderer:
                 sky = mujoco.mjtRndFlag.mjRND_SKYBOX
                 self._backdrop = stage.backdrop, scene.flags, sky, scene.flags[sky]
                 scene.flags[sky] = False
+        if self._current_quality == "fast":
+            height, detail = self.aim[0][0], self._detail(context)
+            self._on_thread(self._mesh_levels().apply, data, scene, context, height, detail)
 
     def _finished(self, frame: Any) -> Any:
         """The frame that was just drawn, over the backdrop if its stage was given one."""
@@ -224,31 +270,36 @@ class GymnasiumRenderer(Renderer):
     ) -> Iterator[None]:
         with super().aimed(size, camera, quality):
             viewer = self._env.mujoco_renderer.viewer
-            with self._borrowing(viewer.con, viewer.scn):
+            stage = functools.partial(self._stage, viewer.data, viewer.scn, viewer.con)
+            with (
+                self._borrowing(viewer.con, viewer.scn),
+                gymnasium.hooked(viewer, stage, self._finished),
+            ):
                 yield
 
-    @contextmanager
-    def editing(self, edit: Callable[[Stage], None]) -> Iterator[None]:
-        viewer = self._env.mujoco_renderer.viewer
-        stage = functools.partial(self._stage, viewer.data, viewer.scn)
-        with gymnasium.hooked(viewer, stage, self._finished), super().editing(edit):
-            yield
+    def _free_camera(self) -> Any:
+        import mujoco
+
+        camera = copy.copy(self._env.mujoco_renderer.viewer.cam)
+        camera.type = mujoco.mjtCamera.mjCAMERA_FREE
+        return camera
 
     def _alpha(self) -> Any:
         return read_alpha(self._env.mujoco_renderer.viewer.con, self.aim[0])
 
     def _select(self) -> None:
         viewer = gymnasium.offscreen_viewer(self._env.mujoco_renderer)
-        viewer.make_context_current()  # Gymnasium would draw into whichever was used last.
+        viewer.make_context_current()  # Gymnasium would draw into the context used last.
         if self._viewer is None or self._viewer() is not viewer:
-            self._viewer, self._parts = weakref.ref(viewer), {}
+            self._viewer = weakref.ref(viewer)
+            self._adopt(viewer.con)
         if self.quality == "draft":
             viewer.scn.flags[_effects()] = False
 
     def release(self) -> None:
         renderer = self._env.mujoco_renderer
         if viewer := gymnasium.remove_offscreen_viewer(renderer):
-            # Left to the garbage collector, this would delete another context's textures.
+            # The garbage collector would free it while another GL context is current.
             viewer.make_context_current()
             viewer.con.free()
             viewer.free()
@@ -300,9 +351,10 @@ class ControlRenderer(Renderer):
 
     def _select(self) -> None:
         contexts = self._env.physics.contexts
-        if contexts is not self._contexts:
-            self._contexts, self._cameras, self._parts = contexts, {}, {}
         dm_control.make_current(contexts)
+        if contexts is not self._contexts:
+            self._contexts, self._cameras = contexts, {}
+            self._adopt(contexts.mujoco.ptr)
 
     def release(self) -> None:
         if dm_control.has_contexts(self._env.physics):
@@ -311,7 +363,7 @@ class ControlRenderer(Renderer):
         self._contexts, self._cameras = None, {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None}
+        return {**vars(self), "_contexts": None, "_cameras": {}, "_prepared": None, "_meshes": None}
 
 
 def _effects() -> list[int]:
@@ -322,9 +374,11 @@ def _effects() -> list[int]:
 
 
 def _staging(renderer: Renderer) -> Callable[[Any, Any], None]:
-    """A camera's callback. A strong reference would leave its GL context to the cycle collector."""
+    """A camera's scene callback. Its reference is weak, so that the GL context is freed on time."""
     proxy = weakref.proxy(renderer)
-    return lambda physics, scene: proxy._stage(physics.data.ptr, scene.ptr)
+    return lambda physics, scene: proxy._stage(
+        physics.data.ptr, scene.ptr, physics.contexts.mujoco.ptr
+    )
 
 
 def renderer_of(env: Any) -> Renderer | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rewardwrap.checks import Size
 from rewardwrap.simulators import gl
-from rewardwrap.simulators.quality import quality_settings
+from rewardwrap.simulators.quality import limited, set_settings, settings_of
 from rewardwrap.simulators.replica import Replica
 
 _NUDGE = 1e-5
@@ -39,8 +39,7 @@ class Studio:
         self.replica, self.cameras, self.size = replica, list(cameras), size
         model = replica.model
         model.vis.global_.offheight, model.vis.global_.offwidth = size
-        for key, limit in quality_settings("draft", max(size)).items():
-            setattr(model.vis.quality, key, min(getattr(model.vis.quality, key), limit))
+        set_settings(model, limited(settings_of(model), "draft", max(size)))
         self._gl = _context_class()(size[1], size[0])
         self._gl.make_current()
         # A dead renderer deletes the textures of whichever context is current when it is collected.
