@@ -27,7 +27,7 @@ class Prefix(NamedTuple):
 
 
 class PolicyRanking:
-    """Samples episodes with different outcomes from each task. Iterating yields their `Prefix`es.
+    """Samples episodes with different outcomes from each task. Iterating yields their prefixes.
 
     A sample depends only on the seed, the task and the ids, so adding a task or reordering rows
     changes no other sample. Each video is decoded once, when iteration reaches it.
