@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from rewardwrap.encoders.onednn import is_onednn_faster, use_onednn
 from rewardwrap.encoders.placement import Placement
 from rewardwrap.networks.checkpoints import Checkpoint
 from rewardwrap.networks.mixed import lower
@@ -61,6 +62,12 @@ def _frozen(
             with torch.inference_mode(False):
                 cast(model := build(*arguments), dtype)
                 _loaded[key] = move(model, device).eval().requires_grad_(False)
+            if (
+                cast is _cast
+                and (device.type, dtype) == ("cpu", torch.float32)
+                and is_onednn_faster()
+            ):
+                use_onednn(model)
         placement.models[key] = model
     return model
 
