@@ -91,6 +91,7 @@ docs: .venv/ready
 	rm -rf site
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs site
 
-bench: .venv-peers/ready
+bench: .venv-peers/ready .venv-robots/ready
 	.venv-peers/bin/python -m benchmarks.speed
+	.venv-robots/bin/python -m benchmarks.speed robots
 	$(BIN)/python -m benchmarks.sweep
