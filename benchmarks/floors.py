@@ -1,4 +1,4 @@
-"""The work that no wrapper can spare: the simulator alone, and the model alone."""
+"""Lower bounds on the time of a step: the simulator alone, and the model alone."""
 
 from collections.abc import Callable
 
@@ -12,7 +12,7 @@ from rewardwrap.simulators.adapters import FromDmEnv
 
 
 def precisions(device: str = "auto") -> list[str]:
-    """fp32, after bf16 where the hardware has it."""
+    """The precisions to time: bf16 if the hardware has it, and fp32."""
     return ["bf16", "fp32"] if Placement(device).resolve()[1] == torch.bfloat16 else ["fp32"]
 
 
@@ -48,5 +48,5 @@ def model_alone(encoder: Frozen, batch: np.ndarray, passes: int) -> Callable[[],
 
 
 def in_turn(*rates: float) -> float:
-    """The rate of doing, for each step, one thing after another."""
+    """The steps per second when every step runs several stages, each at its own rate."""
     return 1 / sum(1 / rate for rate in rates)

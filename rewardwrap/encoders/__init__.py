@@ -1,4 +1,4 @@
-"""Frames, clips and text to embeddings. Weights are loaded on first use, once in a process."""
+"""Encoders of frames, clips and text. Weights are loaded on first use, once in a process."""
 
 import os
 import re

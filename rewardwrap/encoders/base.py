@@ -1,4 +1,4 @@
-"""What a reward asks of an encoder, and the steps that all frozen models share."""
+"""The encoder interface, and the batching and normalisation that frozen models share."""
 
 import functools
 import warnings
@@ -40,29 +40,29 @@ class Encoder:
     takes_tensors: bool = False
 
     def embed(self, clips: Array) -> Tensor:
-        """uint8 (B, T, H, W, 3) to float32 (B, D)."""
+        """Embeds uint8 clips (B, T, H, W, 3) as float32 (B, D)."""
         raise NotImplementedError
 
     def embed_text(self, texts: Sequence[str]) -> Tensor:
-        """N sentences to float32 (N, D), to be given to `embed_with_text`."""
+        """Embeds N sentences as float32 (N, D), for `embed_with_text`."""
         raise NotImplementedError
 
     def embed_with_text(self, clips: Array, text: Tensor) -> tuple[Tensor, Tensor]:
-        """Clips (B, D), and the text as each clip is to be compared with it, (B, N, D)."""
+        """Returns the clips' embeddings (B, D), and the text's for each clip (B, N, D)."""
         return self.embed(clips), text.expand(len(clips), -1, -1)
 
     def reading_text(self) -> Self:
-        """Itself, if it has a text tower."""
+        """Returns this encoder, or raises a ValueError if it has no text tower."""
         if not self.reads_text:
             raise ValueError('This encoder reads no text. Use "siglip", or give an image as goal.')
         return self
 
     def check(self, frames: int, size: Size) -> None:
-        """Raises if it cannot take clips of this length and size whole."""
+        """Raises a ValueError if the model would ignore part of a clip of this length and size."""
 
     @property
     def is_pretrained(self) -> bool:
-        """Then it knows the world upright, and can compare pictures of different scenes."""
+        """A pretrained model needs upright frames, and can compare pictures of different scenes."""
         return True
 
     def view(self, wanted: View, frames: int | None = None) -> View:
@@ -74,7 +74,7 @@ class Encoder:
 
 @dataclass
 class Runtime:
-    """Where a model runs, and the most rows in one pass. Running out of GPU memory halves that."""
+    """A model's placement and batch size. Running out of GPU memory halves the batch size."""
 
     placement: Placement
     batch_size: int
@@ -87,7 +87,7 @@ class Runtime:
         return self.placement.resolve()[0]
 
     def exact_by_default(self) -> Self:
-        """The same, but in fp32 unless a precision was chosen."""
+        """A runtime like this one, in which precision "auto" means fp32."""
         if self.placement.precision != "auto":
             return self
         return replace(self, placement=replace(self.placement, precision="fp32"))
@@ -96,7 +96,7 @@ class Runtime:
     def map(
         self, function: Callable[..., Tensor], *arrays: Any, prepare: Prepare | None = None
     ) -> Tensor:
-        """Gives `function` the same rows of each array, as tensors, and joins what it returns."""
+        """Calls `function` on each batch of the arrays, as tensors, and joins the results."""
         results, device, start = [], self.device, 0
         while count := min(self.batch_size, len(arrays[0]) - start):
             parts = (_rows(array, start, count) for array in arrays)
@@ -117,7 +117,7 @@ class Frozen(Encoder):
 
     Attributes:
         mean, std: Of the pixels that the model expects, on a scale of 0 to 1.
-        patch: What a side must be a multiple of, for no pixel to go unseen.
+        patch: The patch size. Each side of a frame must be a multiple of it.
         resize: Whether frames of another size are brought to `size` on the device.
     """
 
@@ -151,7 +151,7 @@ class Frozen(Encoder):
             )
 
     def run(self, function: Callable[[Tensor], Tensor], clips: Array) -> Tensor:
-        """What `function` makes of the `pixels` of each batch of clips, joined, in fp32."""
+        """Calls `function` on each batch of normalised clips, and joins the results in fp32."""
         self.check(clips.shape[1], (clips.shape[2], clips.shape[3]))
         with without_autocast():
             return self.runtime.map(lambda batch: function(self.pixels(batch)).float(), clips)

@@ -38,7 +38,7 @@ class Blend(Encoder):
         return _joined(self._video.embed(clips), self._image.embed(clips[:, -1:]))
 
     def embed_text(self, texts: Sequence[str]) -> Tensor:
-        """These are not scaled yet, as X-CLIP adapts its own to each clip."""
+        """The embeddings are not normalised yet, because X-CLIP adapts its part to each clip."""
         return torch.cat([self._video.embed_text(texts), self._image.embed_text(texts)], -1)
 
     def embed_with_text(self, clips: Array, text: Tensor) -> tuple[Tensor, Tensor]:

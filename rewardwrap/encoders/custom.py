@@ -35,7 +35,7 @@ class Custom(Frozen):
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
     ) -> None:
-        super().__init__(runtime.exact_by_default())  # Nothing says that this model survives bf16.
+        super().__init__(runtime.exact_by_default())  # A user's model may be inaccurate in bf16.
         self.size, self.crop = frame_size("size", size), check_bool("crop", crop)
         self.frames = check_int("frames", frames)
         self.mean, self.std = (

@@ -51,15 +51,15 @@ class HubEncoder(Frozen):
         return frozen(_pretrained, self.runtime.placement, self.source)
 
     def centre(self, pixels: Tensor) -> Tensor:
-        """Cuts as the processor does. At a size that the user chose, the whole frame is kept."""
+        """Crops as the model's processor does. A frame of a size that the user chose is kept."""
         return middle(pixels, self.inner) if pixels.shape[-2:] == self.size else pixels
 
 
 class HubTextEncoder(HubEncoder):
-    """One with a text tower.
+    """A transformers model that has a text tower.
 
     Attributes:
-        padding: As the tokenizer takes it. Some towers read their answer off the last pad.
+        padding: The tokenizer's argument. Some towers take their output from the last pad token.
     """
 
     reads_text = True

@@ -14,14 +14,14 @@ class Dino(HubEncoder):
     """DINOv2 (arXiv 2304.07193) or DINOv3 (arXiv 2508.10104).
 
     Args:
-        tokens: "class" says what is in the picture. "patches", all laid end to end, also say where.
+        tokens: "class" encodes what is in the picture. "patches", concatenated, also encode where.
     """
 
     def __init__(
         self, source: str, runtime: Runtime, *, tokens: str = "class", resize: bool = False
     ) -> None:
         self.tokens = check_choice("tokens", tokens, ("class", "patches"))
-        if tokens == "class":  # In bf16, it ranks small frames in another order.
+        if tokens == "class":  # In bf16, the class token ranks small frames in another order.
             runtime = runtime.exact_by_default()
         super().__init__(source, runtime, resize=resize)
 
@@ -34,7 +34,7 @@ class Dino(HubEncoder):
 
 @functools.cache
 def _for_class_token(model: nn.Module) -> nn.Module:
-    """Shares the weights of `model`. Its last MLP skips the patches, so they come out wrong."""
+    """A copy that shares weights with `model`. It is faster, but only its class token is valid."""
     twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
     *_, last = (module for name, module in twin.named_modules() if name.endswith(".mlp"))
     last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])

@@ -24,7 +24,7 @@ class InternVideo2(Frozen):
 
     Args:
         weights: The checkpoint, or its folder. By default the 1B model, which the hub gates.
-        heads: Of attention, for a model that is neither the 1B nor the 6B.
+        heads: The number of attention heads, for a model that is neither the 1B nor the 6B.
         tokenizer: A hub id or a folder.
     """
 

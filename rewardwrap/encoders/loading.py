@@ -19,9 +19,9 @@ _loaded: weakref.WeakValueDictionary[Hashable, nn.Module] = weakref.WeakValueDic
 
 
 def frozen(build: Callable[..., nn.Module], placement: Placement, *arguments: Hashable) -> Any:
-    """The model that `build(*arguments)` returns, in its place and ready to run.
+    """The model that `build(*arguments)` returns, on its device and in evaluation mode.
 
-    `build` must draw no random numbers, or loading would move the agent's seed.
+    `build` must draw no random numbers, or loading would change the agent's random stream.
     """
     return _frozen(build, _cast, placement, *arguments)
 
@@ -45,7 +45,7 @@ def _read_and_build(build: Callable[..., nn.Module], path: Path, *arguments: Any
 
 
 def _cast(model: nn.Module, dtype: torch.dtype) -> None:
-    for parameter in model.parameters():  # Buffers, such as rotary frequencies, keep their bits.
+    for parameter in model.parameters():  # Buffers, such as rotary frequencies, keep their dtype.
         parameter.data = parameter.data.to(dtype)
 
 
@@ -73,7 +73,7 @@ def _frozen(
 
 
 def move(model: nn.Module, device: torch.device, dtype: torch.dtype | None = None) -> nn.Module:
-    """Raises an error of its own kind, as a smaller batch would not make the weights fit."""
+    """Moves a model. Too little memory is a MemoryError, because a smaller batch would not help."""
     try:
         return model.to(device, dtype)
     except torch.OutOfMemoryError as error:

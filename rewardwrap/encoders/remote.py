@@ -20,13 +20,13 @@ _HEADER_BYTES = 256  # More than safetensors takes to describe two arrays.
 
 @dataclass(frozen=True)
 class Description:
-    """What a server says of itself.
+    """A server's description of its encoder.
 
     Attributes:
         identity: Differs between models, their options and their precisions.
         size, crop, frames, reads_text: As in `Encoder`.
         adapts_text: Whether the text's embedding depends on the clip.
-        precision: That the model runs in, such as "fp32".
+        precision: The model's precision, such as "fp32".
         batch_size: The most clips or sentences in a request.
         max_bytes: The most bytes in a request.
     """

@@ -1,4 +1,4 @@
-"""Copies between the host and a device that keep a GPU busy."""
+"""Copies arrays between the host and a device, without making a GPU wait."""
 
 import functools
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ def upload(array: np.ndarray | Tensor, device: torch.device) -> Tensor:
     with torch.cuda.stream(copies):
         tensor = tensor.pin_memory().to(device, non_blocking=True)
     compute.wait_stream(copies)
-    tensor.record_stream(compute)  # Or the next copy could reuse its memory too early.
+    tensor.record_stream(compute)  # Otherwise the next copy could reuse the memory.
     return tensor
 
 

@@ -8,11 +8,11 @@ from PIL import Image
 from rewardwrap.checks import Size
 
 _CHANNELS = (1, 3, 4)
-_GAP = 3.0  # From twice this, Pillow averages whole blocks of pixels before it filters.
+_GAP = 3.0  # When shrinking by twice this or more, Pillow first averages blocks of pixels.
 
 
 class View(NamedTuple):
-    """Names one picture of an environment. Whoever asks for equal views shares a render.
+    """Names one picture of an environment. Equal views share one render.
 
     Attributes:
         size: (height, width), or None for the environment's own.
@@ -20,7 +20,7 @@ class View(NamedTuple):
         crop: Whether a frame of another shape loses its edges. Otherwise it is stretched.
         sees_context: Whether visual changes to the scene show.
         upright: Whether the frame of a MuJoCo camera that is upside down is turned over.
-        quality: Of MuJoCo's rendering, or None for the wrapper's.
+        quality: MuJoCo's render quality, or None for the wrapper's.
     """
 
     size: Size | None = None

@@ -1,4 +1,4 @@
-"""dm_env in and dm_env out. Every wrapper in between is written for gymnasium."""
+"""Adapters from and to dm_env, so that every wrapper can be written for gymnasium."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""A private copy of a MuJoCo env, which can be reset and posed without the original noticing."""
+"""A private copy of a MuJoCo env, which can be reset and posed without changing the original."""
 
 import copy
 import random
@@ -16,7 +16,7 @@ _LEFT_OUT = ("gymnasium", "rewardwrap", "stable_baselines3")
 
 
 class CannotPose(Exception):
-    """Its message is the reason why an env's state cannot be read off videos."""
+    """An env's state cannot be estimated from videos. The message gives the reason."""
 
 
 class NotMuJoCo(CannotPose):

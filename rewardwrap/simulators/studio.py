@@ -24,12 +24,12 @@ class Slopes(NamedTuple):
 
 
 class Studio:
-    """Has a GL context of its own until `close`. Several cameras' pictures are side by side.
+    """Renders a replica in its own GL context, with several cameras' pictures side by side.
 
     A shape is a geom or a site. Shapes are numbered with the geoms first.
 
     Args:
-        size: Of one camera's picture.
+        size: The size of one camera's picture.
     """
 
     def __init__(self, replica: Replica, cameras: Sequence[int], size: Size) -> None:
@@ -72,7 +72,7 @@ class Studio:
         return np.hstack(shapes), np.hstack(depths)
 
     def twists(self, configuration: np.ndarray) -> np.ndarray:
-        """Each shape's turn and shift in each camera's frame, by each entry: (C, S, 6, D)."""
+        """The Jacobian (C, S, 6, D) of each shape's rotation and translation, in each camera."""
         nudged = configuration + _NUDGE * np.eye(len(configuration) + 1, len(configuration), -1)
         turns, places = map(np.array, zip(*map(self._in_cameras, nudged), strict=True))
         turn = (turns[1:] @ turns[0].swapaxes(-1, -2))[..., [2, 0, 1], [1, 2, 0]]

@@ -1,4 +1,4 @@
-"""dm_control's tasks by name. The names are listed here so that importing it can wait."""
+"""dm_control's tasks by name. The names are listed here, so dm_control is imported late."""
 
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ TASKS = {
 
 
 def default_camera(domain: str) -> int:
-    """As in DrQ-v2. Quadruped's first camera looks down from far above."""
+    """The camera that DrQ-v2 uses. Quadruped's first camera looks down from far above."""
     return 2 if domain == "quadruped" else 0
 
 

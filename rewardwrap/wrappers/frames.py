@@ -23,8 +23,8 @@ from rewardwrap.wrappers.base import Env, Info, Step, Wrapper, WrapperRng
 
 FramesFrom = str | int | Sequence[str | int] | Callable[[Any], Any]
 
-_view = functools.cache(View)  # Looking one up is faster than making it, on every step.
-_BLACK_FRAMES = 3  # This many in a row are taken for a fault.
+_view = functools.cache(View)  # A cached view is faster than a new one on every step.
+_BLACK_FRAMES = 3  # This many black frames in a row cause a warning.
 
 
 def pick(observation: Any, frames_from: FramesFrom) -> Any:
@@ -140,7 +140,7 @@ class Frames(Wrapper):
             self._renderer.reserve((0, 0), camera, self._quality)
 
     def show_context(self, shown: bool = True) -> None:
-        """With False, frames have the original look from now on. The context goes on unseen."""
+        """With False, frames have the original look. The hidden context still advances."""
         self._shows_context = check_bool("shown", shown)
 
     def reserve(self, view: View) -> None:
@@ -279,7 +279,7 @@ class Pixels(Frames):
 
     def __init__(self, env: Env, size: SizeLike = 84, **picture: Any) -> None:
         shape = frame_size("pixels", size)
-        # The first record of arguments is the one that is kept.
+        # Gymnasium keeps the first call's arguments for the spec.
         Wrapper.__init__(self, env, size=shape, **picture)
         super().__init__(env, **picture)
         self._view = View(shape)
