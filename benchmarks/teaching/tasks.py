@@ -57,6 +57,7 @@ TASKS = [
     Task("reacher-easy", "SAC", 4, 30_000, seeds=1, listed=False),
     Task("InvertedPendulum-v5", "SAC", 1, 22_000, seeds=1, listed=False, held_out=True),
     Task("finger-spin", "SAC", 4, 40_000, seeds=1, listed=False),
+    Task("cheetah-run", "SAC", 4, 60_000, seeds=1, listed=False),
 ]
 
 
