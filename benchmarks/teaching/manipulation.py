@@ -24,8 +24,11 @@ GROUPS = {
     "first five": ("reach", "button-press", "window-open", "door-open", "drawer-open"),
     "harder three": ("lever-pull", "push", "basketball"),
     # random.Random(0).sample of the other 42 tasks' sorted names, drawn once the defaults were set.
-    "held out": ("peg-unplug-side", "pick-place", "box-close"),
+    "first draw": ("peg-unplug-side", "pick-place", "box-close"),
+    # The same, of the 36 tasks that had never been run, once the first draw's fault was fixed.
+    "second draw": ("plate-slide-back-side", "push-back", "button-press-topdown"),
 }
+HELD_OUT = GROUPS["first draw"] + GROUPS["second draw"]
 REWARDS = {"own": 0, "ten-videos": 10, "five-videos": 5, "one-video": 1}
 BINS = 10
 
@@ -51,7 +54,7 @@ def runs() -> Iterator[tuple[str, str, int]]:
     for reward in REWARDS:
         for task in sum(GROUPS.values(), ()):
             is_main = REWARDS[reward] in (0, 10)
-            seeds = int(is_main) if task in GROUPS["held out"] else 1 + is_main
+            seeds = int(is_main) if task in HELD_OUT else 1 + is_main
             yield from ((task, reward, seed) for seed in range(seeds))
 
 
@@ -76,7 +79,7 @@ def rewarded(task: str, reward: str) -> gym.Env:
 
 
 def run(task: str, reward: str, seed: int) -> dict:
-    steps = arms.STEPS * (2 if task in GROUPS["held out"] else 1)
+    steps = arms.STEPS * (2 if task in HELD_OUT else 1)
     with Successes(arms.for_agent(arms.with_quick_resets(rewarded(task, reward)))) as env:
         agent = SAC(env, seed, **arms.TRAINER)
         agent.learn(steps)
