@@ -220,7 +220,7 @@ class Progress(Reward):
     def _try_poses(self, run: Run) -> None:
         """Takes the pose route if it can. In a MuJoCo env, it says which route it has taken."""
         learners = self.pixels.learners.items()
-        cyclic = {goal for goal, each in learners if each.demos.examples.cyclic.mean() > 0.5}
+        cyclic = {goal for goal, each in learners if each.demos.examples.are_cyclic}
         try:
             self._take(PoseRoute.from_demos(self._goals, cyclic, self._pose_view, run))
         except CannotPose as reason:

@@ -60,6 +60,13 @@ class Pixels:
     floor_margin: float = 0.02  # Of the goal's value: how far the floor is above a start's value.
     highest_floor: float = 0.3  # A cap, which matters where the goal is to stay at the start.
 
+    # Pace, where the demos show a gait and the ground scrolls. Shifts are in cells of flow_grid.
+    edge_slope: float = 0.2  # From about this many grey levels per cell, a slope is an edge.
+    least_scroll: float = 0.05  # A smaller mean shift for each frame is a camera's drift.
+    steady_scroll: float = 0.75  # The least mean shift, in its deviations. Swaying has less.
+    pace_share: float = 0.5  # The rest is for the pose, or crawling would pay as walking does.
+    high_pace: float = 3.0  # In the demos' shifts per frame, as a step may last several frames.
+
     # Terminations. Nearness runs from 0 at a demo's start to 1 at its end.
     strict_nearness: float = 0.9  # For a success in an env that is known to have failures.
     usual_nearness: float = 0.8  # For a success otherwise.

@@ -12,11 +12,12 @@ from rewardwrap.rewards.progress.cleaning import read_clean
 from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
 from rewardwrap.rewards.progress.overlays import Overlay
+from rewardwrap.rewards.progress.scrolling import fit_scroll
 from rewardwrap.rewards.progress.termination import Termination, combined, termination_shown
 
 MAX_DEMOS = 1000
 
-_FIRST_FRAMES = 10
+_FEW_DEMOS = 10
 
 
 class Examples(NamedTuple):
@@ -36,6 +37,10 @@ class Examples(NamedTuple):
     ends: np.ndarray
     cyclic: np.ndarray
 
+    @property
+    def are_cyclic(self) -> bool:
+        return bool(self.cyclic.mean() > 0.5)
+
 
 class Demos(NamedTuple):
     """All that is kept of one goal's demos.
@@ -44,6 +49,7 @@ class Demos(NamedTuple):
         moves, barred, overlays: As in `CleanDemo`, for any of the demos.
         first_frames: Of the first few demos, to compare a video's tone with.
         termination: What the demos tell about the env's terminations.
+        scroll: From `fit_scroll`, if the demos show a gait.
     """
 
     examples: Examples
@@ -52,6 +58,7 @@ class Demos(NamedTuple):
     overlays: list[Overlay]
     first_frames: list[np.ndarray]
     termination: Termination
+    scroll: np.ndarray | None
 
 
 def read_demos(videos: list[Video], view: View, extractor: FeatureExtractor) -> Demos:
@@ -60,24 +67,27 @@ def read_demos(videos: list[Video], view: View, extractor: FeatureExtractor) -> 
             f"progress takes up to {MAX_DEMOS} demos, got {len(videos)}. Five are usually enough."
         )
     each = math.ceil(PIXELS.examples / len(videos))
-    parts, overlays, first_frames, terminations = [], [], [], []
+    parts, overlays, first_frames, greys, terminations = [], [], [], [], []
     moves = barred = False
     for number, video in enumerate(videos):
         demo = read_clean(video, view)
+        embedded = extractor.embed(list(demo.frames))
         # Each demo starts at another offset, so that many demos are not sampled alike.
-        parts.append(_examples(demo.frames, extractor, each, (number + 0.5) / len(videos)))
+        parts.append(_examples(embedded, extractor, each, (number + 0.5) / len(videos)))
         moves, barred = moves or demo.moves, barred or demo.barred
         overlays += demo.overlays
-        first_frames += [demo.frames[0].copy()] if number < _FIRST_FRAMES else []
+        if number < _FEW_DEMOS:
+            first_frames.append(demo.frames[0].copy())
+            greys.append(np.array([frame.grey for frame in embedded]))
         terminations.append(termination_shown(video, demo.frames))
     examples = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-    return Demos(examples, moves, barred, overlays, first_frames, combined(terminations))
+    scroll = fit_scroll(greys) if examples.are_cyclic else None
+    return Demos(examples, moves, barred, overlays, first_frames, combined(terminations), scroll)
 
 
 def _examples(
-    video: np.ndarray, extractor: FeatureExtractor, count: int, offset: float
+    embedded: list[Embedding], extractor: FeatureExtractor, count: int, offset: float
 ) -> Examples:
-    embedded = extractor.embed(list(video))
     poses = np.array([each.pose for each in embedded])
     path, time, last = path_covered(poses), np.linspace(0, 1, len(embedded)), len(embedded) - 1
     cyclic, picks = is_cyclic(poses, path), np.arange(count)

@@ -8,7 +8,9 @@ from rewardwrap.engine.reward import State
 from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.demos import Demos
 from rewardwrap.rewards.progress.ending import Judge
+from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
 from rewardwrap.rewards.progress.model import Model, fit
+from rewardwrap.rewards.progress.scrolling import pace, with_pace
 
 _SAME = 0.01  # A squared distance that another decoder or precision stays within.
 
@@ -18,7 +20,8 @@ class Learner:
 
     def __init__(self, demos: Demos, motion: slice, seed: int) -> None:
         self.demos, self._motion, self._seed = demos, motion, seed
-        self._past = np.zeros((PIXELS.past, demos.examples.features.shape[1]), np.float32)
+        self._scroll, self._width = demos.scroll, demos.examples.features.shape[1]
+        self._past = np.zeros((PIXELS.past, self._width), np.float32)
         self._seen, self._due = 0, PIXELS.first_fit
         self._judge = Judge(demos, slice(motion.start))
         self.model = fit(demos.examples, self._past[:0], motion)
@@ -28,12 +31,27 @@ class Learner:
         examples = self.demos.examples
         return len(self.model.points) == len(examples.features) + len(examples.negatives)
 
+    def features(
+        self, extractor: FeatureExtractor, before: Embedding, now: Embedding
+    ) -> np.ndarray:
+        """Returns a step's features. If the demos scroll, its pace follows those of the model."""
+        features = extractor.features(before, now)
+        if self._scroll is None:
+            return features
+        return np.append(features, np.float32(pace(self._scroll, before.grey, now.grey)))
+
+    def values(self, features: np.ndarray) -> np.ndarray:
+        """Returns the value from 0 to 1 of one step's features, or of each row of them."""
+        value = self.model.value if features.ndim == 1 else self.model.values
+        values = np.asarray(value(features[..., : self._width]))
+        return values if self._scroll is None else with_pace(values, features[..., -1])
+
     def see(self, features: np.ndarray) -> None:
         """Takes one frame's features, or those of many in rows, and then refits at most once."""
         is_due = False
         for row in np.atleast_2d(features):
             if (slot := self._slot()) is not None:
-                self._past[slot] = row
+                self._past[slot] = row[: self._width]
             self._seen += 1
             if self._seen >= self._due:
                 interval = max(PIXELS.fit_interval, self._seen // PIXELS.fit_slowing)
@@ -42,10 +60,12 @@ class Learner:
             self.model = fit(self.demos.examples, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
-        return self._judge.is_success(self.model, features, learn)
+        return self._judge.is_success(self.model, features[: self._width], learn)
 
     def state(self, weights_only: bool) -> State:
         state = {**self.model._asdict(), "endings": self._judge.counts}
+        if self._scroll is not None:
+            state["scroll"] = self._scroll
         if not weights_only:
             state.update(past=self._past[: self._seen], counts=np.array([self._seen, self._due]))
         return state
@@ -64,7 +84,7 @@ class Learner:
 
     def load_state(self, state: State) -> None:
         self.model = Model(*(state[field] for field in Model._fields))
-        self._judge.counts = state["endings"]
+        self._judge.counts, self._scroll = state["endings"], state.get("scroll")
         if "past" in state:
             self._seen, self._due = state["counts"].tolist()
             self._past[: self._seen] = state["past"]

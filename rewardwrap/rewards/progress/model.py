@@ -70,7 +70,7 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
         offset[pose] = _offset(past[:, pose], shown[: len(demos.features), pose])
     points = np.concatenate([shown, past - offset])
     scale = np.empty_like(centre)
-    moving = PIXELS.motion_in_a_cycle if demos.cyclic.mean() > 0.5 else PIXELS.motion_to_a_goal
+    moving = PIXELS.motion_in_a_cycle if demos.are_cyclic else PIXELS.motion_to_a_goal
     for part, share in ((pose, 1 - moving), (motion, moving)):
         scale[part] = np.sqrt(share / (2 * points[:, part].var(0).sum() + 1e-9))
     points *= scale

@@ -67,11 +67,12 @@ class PixelRoute:
         with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
             frames = [frame for window in windows for frame in self._frames(window, learn=True)]
             embeddings = self._extractor.embed(frames)
-            return np.array(list(map(self._extractor.features, embeddings[::2], embeddings[1::2])))
+            steps = zip(embeddings[::2], embeddings[1::2], strict=True)
+            return np.array([self.learners[""].features(self._extractor, *step) for step in steps])
 
     def values_of(self, features: np.ndarray) -> np.ndarray:
         with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
-            return self.learners[""].model.values(features)
+            return self.learners[""].values(features)
 
     def see(self, features: np.ndarray) -> None:
         with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
@@ -99,8 +100,8 @@ class PixelRoute:
             memory["embedding"] = next(embeddings)
         for _ in window.samples:
             before, memory["embedding"] = memory["embedding"], next(embeddings)
-            memory["features"] = self._extractor.features(before, memory["embedding"])
-            values.append(learner.model.value(memory["features"]))
+            memory["features"] = learner.features(self._extractor, before, memory["embedding"])
+            values.append(float(learner.values(memory["features"])))
             if learn:
                 learner.see(memory["features"])
         return values
