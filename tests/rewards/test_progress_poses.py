@@ -20,10 +20,12 @@ from rewardwrap.media.images import View
 from rewardwrap.media.videos import write_video
 from rewardwrap.rewards import Progress
 from rewardwrap.rewards.progress import ALIVE
-from rewardwrap.rewards.progress.poses import stages
+from rewardwrap.rewards.progress.poses import placement, stages
 from rewardwrap.rewards.progress.poses.decoding import decode
+from rewardwrap.rewards.progress.poses.scene import Scene
 from rewardwrap.rewards.progress.poses.spin import fit_spin
 from rewardwrap.rewards.progress.poses.stages import ORIGIN, Parts, Thing
+from rewardwrap.simulators.anatomy import Anatomy
 from rewardwrap.simulators.replica import Replica
 from rewardwrap.simulators.studio import Studio
 
@@ -77,6 +79,18 @@ def test_poses_are_read_off_videos_and_a_second_camera_settles_depth(cameras, to
         decoded = decode(env, videos, cameras)
     errors = np.linalg.norm(np.array(decoded.poses)[:, :, 1:4] - truths, axis=-1)
     assert errors.mean((0, 1)).max() < tolerance  # For the hand, the puck and the marker.
+
+
+def test_a_marker_is_found_from_a_draw_that_covers_only_a_part_of_it(monkeypatch):
+    replica = Replica(Gantry(), resets=40)
+    scene = Scene(studio := Studio(replica, [0], (96, 96)), Anatomy(replica.model))
+    truth, near = scene.mean.copy(), scene.mean.copy()
+    truth[-1], near[-1] = truth[-1] + 0.11, near[-1] + 0.075  # The marker's y. Its radius is 0.025.
+    frame, background = studio.picture(truth), placement.background_of(scene)
+    monkeypatch.setattr(placement, "_draws", lambda _: np.array([scene.mean, near]))
+    (guess,), _ = placement.guess_starts(scene, frame[None], background)
+    studio.close()
+    assert guess[-1] == pytest.approx(truth[-1], abs=0.05)  # They overlap, so gradients can work.
 
 
 def test_the_expert_earns_more_than_its_actions_elsewhere_and_than_a_mime(reward):

@@ -53,10 +53,13 @@ def guess_starts(
         seen[shapes] = True
         at = np.flatnonzero(groups.sum(1)[group_of[shapes]])
         cost = mismatch_cost(pixels[:, at] - studio.picture(draw).reshape(-1, 3)[at])
-        gains.append((unexplained[:, at] - cost) @ np.eye(len(groups))[group_of[shapes[at]]])
+        gain = unexplained[:, at] - cost
+        gains.append(np.array([gain, gain.clip(0)]) @ np.eye(len(groups))[group_of[shapes[at]]])
 
     guesses = []
-    for gain in np.transpose(gains, (1, 2, 0)):  # (groups, draws) for one frame.
+    for net, overlap in np.transpose(gains, (2, 1, 3, 0)):  # (groups, draws) for one frame.
+        # At the edge of its range, no draw may cover most of a small marker. A part of it will do.
+        gain = np.where(net.max(1, keepdims=True) > 0, net, overlap)
         weights = groups * gain.max(1).clip(0)[:, None]
         found = (weights * draws[gain.argmax(1)]).sum(0) / (weights.sum(0) + 1e-12)
         # Conditioning the resets' Gaussian on those entries also places what is hidden.
