@@ -33,12 +33,7 @@ WALKER, CARTPOLE = (
 SEEDS, TEST_INTERVAL = 3, 1000
 OF_UNDISTILLED, RACE_SCORE, SENTENCE_SCORE = 0.95, 0.9, 0.75
 SENTENCES = {
-    WALKER: {
-        "text": "a robot standing upright",
-        "baseline": "a robot lying on the floor",
-        "encoder": "siglip",
-        "distill": 0.03,
-    },
+    WALKER: {"text": "a person standing straight", "encoder": "siglip", "distill": 0.02},
     CARTPOLE: {
         "text": "a vertical stick pointing at the sky",
         "baseline": "an empty night sky",
@@ -143,7 +138,7 @@ def train(task: Task, spec: dict, seed: int, target: float) -> dict:
 
 def reports(info: dict) -> dict[str, float]:
     """Returns what a distilled term reports about itself."""
-    named = ((key.rpartition("/")[2], value) for key, value in info.items())
+    named = ((key.rpartition("/")[2], value) for key, value in info.items() if key[0] != "_")
     return {name: float(np.mean(v)) for name, v in named if name in ("rendered", "agreement")}
 
 

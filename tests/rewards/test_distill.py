@@ -232,7 +232,7 @@ def test_a_teacher_that_learns_relabels_with_no_new_render():
 
 
 def test_progress_keeps_labels_as_the_teacher_would_score_them_now(monkeypatch):
-    monkeypatch.setattr(learner, "_MOST_RETAINED", 0)
+    monkeypatch.setattr(learner, "_FADING", 1e-9)
     env = rw.wrap(Slider(), reward=progress())
     run(env, 600)
     (reward,) = rw.state.terms(env)

@@ -1,5 +1,6 @@
 """One round of learning: the teacher scores the rendered items, and a new student is fitted."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ CAPACITY = 2000
 _GROWTH = 4  # The metric is fitted again once one label in this many is new.
 _FEWEST_ERRORS, _WINDOW = 64, 512  # The agreement is measured over this many of the latest labels.
 _PATIENCE = 2000  # A poor agreement stops the run after this many labels. Walkers start slowly.
-_MOST_RETAINED = 0.9  # Of a label's old score, in each round of relabelling.
+_FADING = 1000  # A label's old score fades over at most this many steps, or agents settle on it.
 
 
 class Drawn(NamedTuple):
@@ -77,7 +78,8 @@ class Learner:
             self._keep(inputs, scores, kept)
             if self._kept is not None:
                 latest = self._teacher.relabel(self._kept, inputs)
-                self._scores = latest.lerp(self._scores, _retention(paid, scores))
+                retained = _retention(paid, scores) * math.exp(-items / _FADING)
+                self._scores = latest.lerp(self._scores, retained)
                 scores = self._teacher.relabel(kept, inputs)
             self._compare(paid, scores)
             if self._seen - self._fitted > min(self._fitted, CAPACITY) // _GROWTH:
@@ -133,17 +135,17 @@ class Learner:
 
 
 def _retention(paid: Tensor, scores: Tensor) -> float:
-    """Returns the weight of a label's old score against its new one, when it is relabelled.
+    """Returns how much of a label's old score is worth keeping when it is relabelled.
 
     A teacher that learns pays less for frames that it has been shown, and it is shown every label.
     So only the old scores hold the bonus for new states, which helps an agent to explore. Where
-    the student cannot predict that bonus, it is noise. The weight is therefore the correlation
+    the student cannot predict that bonus, it is noise. The result is therefore the correlation
     between what the student `paid` for the newest labels and their first `scores`.
     """
     if len(paid) < 3:
-        return _MOST_RETAINED
+        return 1.0
     correlation = torch.corrcoef(torch.stack([paid, scores]))[0, 1]
-    return float(correlation.nan_to_num(1).clamp(0, _MOST_RETAINED))
+    return float(correlation.nan_to_num(1).clamp(0, 1))
 
 
 def _joined(batches: Sequence[Batch]) -> Batch:
