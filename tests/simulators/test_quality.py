@@ -90,6 +90,18 @@ def test_progress_draws_drafts_by_default():
     assert not np.array_equal(usual, play(progress(quality="exact"))[1])
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_demos_filmed_at_exact_pass_the_check_and_are_paid_as_fast_ones_are():
+    paid = []
+    for quality in ("exact", "fast"):
+        with rw.make(CARTPOLE, action_repeat=8, quality=quality, pixels=(120, 160)) as env:
+            env.reset(seed=1)
+            demo = np.array([env.step([1])[0] for _ in range(12)]).transpose(0, 2, 3, 1)
+        paid.append(play(progress(demo=demo), 15)[1])
+    assert np.ptp(paid[0]) > 0.1
+    np.testing.assert_allclose(*paid, atol=0.03)
+
+
 @pytest.mark.parametrize("mode", ["sync", "async"])
 def test_a_vector_env_draws_at_the_rewards_quality(mode, tmp_path):
     spec = {"type": "progress", "demo": DEMO, "quality": "fast"}
