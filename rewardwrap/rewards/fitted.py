@@ -1,4 +1,4 @@
-"""What all rewards with a fitted model share: its loading, its frames and its statistics."""
+"""The base of rewards with a fitted model: loading, frame encoding and stored statistics."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -23,7 +23,7 @@ from rewardwrap.training.models import describe_model, read_weights
 
 
 class Runner(Runtime):
-    """Runs a fitted network, in mixed precision."""
+    """Runs a fitted network in mixed precision, without gradients."""
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -39,11 +39,11 @@ class Runner(Runtime):
 
 @dataclass(frozen=True)
 class Model:
-    """A fitted network on disk. Its weights are loaded on first use, once in a process.
+    """A fitted network on disk. Its weights are loaded on first use, once for each process.
 
     Attributes:
-        header: Its "network" entry holds the arguments of `build`.
-        stamp: When the file was written, which tells it from an earlier fit in the same place.
+        header: The file's metadata. The entry "network" holds the arguments of `build`.
+        stamp: The file's modification time, which distinguishes two fits at the same path.
     """
 
     build: Callable[..., nn.Module]
@@ -62,11 +62,11 @@ class Model:
         return self.header["network"]
 
     def network(self, placement: Placement) -> Any:
-        """Frozen, and to be run by a `Runner` with the same placement."""
+        """Returns the shared, frozen network. Run it with a `Runner` of the same placement."""
         return frozen_mixed(Model.unfrozen, placement, self)
 
     def unfrozen(self) -> nn.Module:
-        """A copy of its own, in fp32 on the CPU."""
+        """Returns a new, trainable copy of the network, in fp32 on the CPU."""
         if self.path.stat().st_mtime_ns != self.stamp:
             raise ValueError(f"{self.path} has changed since it was opened. Make the env again.")
         return self.read(self.path).into(lambda: self.build(**self.sizes))
@@ -76,12 +76,12 @@ class Model:
 
 
 class Fitted(Reward):
-    """A per-step reward that reads an episode's frames in order, from the reset frame on.
+    """A per-step reward that reads an episode's frames in order, starting with the reset frame.
 
     Args:
-        side: Of the frames that the model takes.
+        side: The height and width of the frames that the model takes.
         scoring: The arguments that the stored statistics depend on.
-        standardise: True takes the statistics that were stored with the model, and False none.
+        standardise: True uses the statistics that were stored with the model. False uses none.
     """
 
     def __init__(
@@ -122,14 +122,14 @@ class Fitted(Reward):
         encode: Callable[[Tensor], Tensor],
         prepare: Prepare | None = None,
     ) -> list[Tensor]:
-        """What `encode` makes of each window's frames, and once of the frame before them all."""
+        """Encodes each window's frames. An episode's first window includes the reset frame."""
         return encode_frames(
             windows, lambda frames: self.runner.map(encode, frames, prepare=prepare)
         )
 
 
 def summary(values: Any, scoring: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """For a model's header: the statistics of `values`, or nothing if they do not vary."""
+    """Returns the statistics of `values` for a model's header. Constant values have none."""
     scores = np.asarray(values, float)
     if scores.std() <= 1e-6 * np.abs(scores).max():
         return []

@@ -1,4 +1,4 @@
-"""Random network distillation (arXiv 1810.12894), at Diffusion Reward's sizes."""
+"""Random network distillation (arXiv 1810.12894), with the networks of Diffusion Reward."""
 
 import math
 from collections import deque
@@ -23,7 +23,7 @@ _SIZE, _WIDTH = (64, 64), 512
 
 
 class Distillation(nn.Module):
-    """A frozen random network, and one that learns to predict it."""
+    """A frozen random target network, and a predictor that learns to match its output."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -38,18 +38,33 @@ class Distillation(nn.Module):
                 nn.init.zeros_(layer.get_parameter("bias"))
 
     def forward(self, frames: Tensor) -> Tensor:
-        """uint8 (B, 64, 64, 3) to half the squared error, (B,)."""
+        """Returns half the squared prediction error, (B,), for uint8 frames (B, 64, 64, 3)."""
         pixels = frames.movedim(-1, 1) / 255 - 0.5
         return (self.target(pixels).float() - self.predictor(pixels)).square().sum(1) / 2
 
 
 class Novelty(Reward):
-    """Pays for frames unlike those that it has learned from. The bonus is not normalised.
+    """An exploration bonus: the error of a predictor that is trained on the frames seen so far.
+
+    The bonus is not normalised. It starts in the tens and falls as the predictor learns.
 
     Args:
-        update_every: Steps between its updates. With 0, it learns only from what `train` is given.
-        batch, capacity: Each update draws `batch` of the newest `capacity` frames.
-        seed: For the weights and those draws.
+        update_every: The steps between updates of the predictor. With 0, only `train` updates it.
+        batch: The frames in each update.
+        capacity: Each batch is sampled from this many of the newest frames.
+        learning_rate: Adam's learning rate.
+        seed: The seed of the initial weights and of the batches.
+        device, precision, batch_size: How the model runs, as for `Similarity`.
+        **options: The options of `Reward`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> novelty, frames = rw.rewards.Novelty(), np.zeros((2, 64, 64, 3), np.uint8)
+        >>> before = novelty(frames)
+        >>> novelty.train(frames)
+        >>> bool(novelty(frames)[0] < before[0])
+        True
     """
 
     kind = "novelty"
@@ -85,15 +100,16 @@ class Novelty(Reward):
         self._made: OnlineNetwork | None = None
 
     def __call__(self, frames: Any) -> np.ndarray:
-        """The bonus (N,) that a trainer's batch of uint8 frames earns now. It learns nothing.
+        """Returns the current bonus, (N,), for a batch of uint8 frames. Nothing is learned.
 
-        They may have any size, with channels first or last. Of a stack, the newest frame counts.
+        The frames may have any size, with channels first or last. Of a frame stack, only the
+        newest frame is used.
         """
         self.schedule.wait()
         return self._runner.map(self._online.network, _newest(frames)).cpu().numpy()
 
     def train(self, frames: Any) -> None:
-        """One update on a trainer's batch, unless the reward is frozen."""
+        """Updates the predictor once on a batch of frames, unless the reward is frozen."""
         self.schedule.wait()
         if not self.schedule.frozen:
             self._update(_newest(frames))
@@ -148,5 +164,5 @@ def _trunk() -> nn.Sequential:
 def _newest(frames: Any) -> list[np.ndarray]:
     batch = np.asarray(to_numpy(frames))
     if batch.ndim != 4 or not len(batch):
-        raise ValueError(f"A batch of frames has four axes and is not empty, got {batch.shape}.")
+        raise ValueError(f"Expected a batch of frames with four axes, got shape {batch.shape}.")
     return [resize(unstack(image)[-1], _SIZE) for image in batch]

@@ -1,4 +1,4 @@
-"""Pays for looking like a sentence, a goal image or a goal video, under a frozen model."""
+"""Rewards the similarity of frames to a sentence, an image or a video, under a frozen model."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -26,22 +26,41 @@ _DEFAULT_ENCODERS: dict[str, encoders.EncoderLike] = {
 
 
 class Similarity(ClipScorer):
-    """Compares embeddings with the goal's: each step's frame, or a clip in `every` steps.
+    """Compares the embedding of a frame or a clip with the embedding of the goal.
+
+    An image encoder scores every step. A video encoder scores one clip in `every` steps.
 
     Args:
-        encoder: See `encoders.load`. By default DINOv2's patches for an image, "xclip" for a video,
-            and for a text, a `Blend` of "xclip" and "siglip".
-        text, image, video: The goal, or several that are averaged. With `goal_key`, a dict of such,
-            or a template such as "{task}" that each episode fills with its sentence or image.
-        baseline: The scene without the goal, in the same form. It turns on VLM-RM's projection.
-        alpha: From 0 to 1, how much of what the baseline shares with the goal is ignored.
-        score: One of `SCORES`.
-        frames: In a clip. By default the encoder's own. A model of images averages over them.
-        every: By default 1 for single frames, and 128 for clips.
-        window: The steps that a clip looks back over, or "episode". By default, `every`.
-        device: "auto" is CUDA when present.
-        precision: "fp32", "bf16" or "fp16". "auto" is bf16 where the hardware has it.
-        batch_size: The most clips in one pass through the model.
+        encoder: See `encoders.load`. The default is DINOv2's patch tokens for an image, "xclip" for
+            a video, and a `Blend` of "xclip" and "siglip" for a text.
+        text: The goal as a sentence. Give exactly one of `text`, `image` and `video`. The
+            embeddings of a list of goals are averaged.
+        image: The goal as an image, or as a video whose last frame is used.
+        video: The goal as a video.
+        goal_key: The entry of the reset's options or info that selects each episode's goal. The
+            goal is then a dict of goals, or a template such as "{task}".
+        baseline: The scene without the goal, in the same form as the goal. It turns on VLM-RM's
+            goal-baseline regularisation.
+        alpha: The strength of that regularisation, from 0 to 1.
+        score: How two embeddings are compared; one of `SCORES`.
+        frames: The frames in a clip, by default the encoder's own number. An image encoder
+            averages their embeddings.
+        every: The steps between model calls. The default is 1 for frames and 128 for clips.
+        window: The steps that a clip covers, or "episode". The default is `every`.
+        device: Where the model runs. "auto" is CUDA if it is available.
+        precision: "fp32", "bf16" or "fp16". "auto" is bf16 if the hardware supports it.
+        batch_size: The most clips in one forward pass.
+        **options: `pay`, `gamma` and the options of `Reward`.
+
+    Raises:
+        ValueError: Unless exactly one goal is given, in a form that the encoder can embed.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> reward = rw.rewards.Similarity("pixels", image=demo)
+        >>> round(float(rw.score(reward, demo)[-1]), 3)  # The last frame is the goal.
+        1.0
     """
 
     kind = "similarity"
@@ -76,7 +95,7 @@ class Similarity(ClipScorer):
             check_fraction("alpha", alpha),
         )
         if baseline is not None and score != "cosine":
-            raise ValueError(f"A baseline works with the cosine only, got {score=}.")
+            raise ValueError(f"baseline= needs score='cosine', got {score=}.")
         runtime: dict[str, Any] = {
             "device": device,
             "precision": precision,
@@ -134,7 +153,7 @@ class Similarity(ClipScorer):
         return scores
 
     def _compare(self, seen: Tensor, targets: Tensor) -> Tensor:
-        """(B, D) against the goals and then the baselines, (N, D) or (B, N, D), giving (B,)."""
+        """Scores (B, D) against the goals and then the baselines, (N, D) or (B, N, D)."""
         if count := len(self._baseline):
             return projected(seen, targets[..., :-count, :], targets[..., -count:, :], self._alpha)
         return compare(self._score, seen[:, None], average(targets))[:, 0, 0]
@@ -150,7 +169,7 @@ class Similarity(ClipScorer):
         return [torch.cat([goal, baseline]) for goal in each]
 
     def _read(self, goal: Any) -> list[Any]:
-        """The sentences or clips in a goal. An image becomes a clip in which nothing moves."""
+        """Returns the goal's sentences or clips. An image is repeated to make a clip."""
         if self._form == "text":
             return sentences(goal)
         if self._form == "image":
@@ -169,6 +188,7 @@ class Similarity(ClipScorer):
             self.encoder.reading_text()
         if self._form == "video" and self._frames == 1:
             raise ValueError(
-                "One frame cannot be compared with a video. Pass it as image= to aim for its last "
-                'frame, use the "tracking" reward to follow it, or set frames= to average a clip.'
+                "One frame cannot be compared with a video. Pass the video as image= to aim for "
+                'its last frame, use the "tracking" reward to follow the video, or set frames= to '
+                "average the embeddings of a clip."
             )

@@ -163,7 +163,7 @@ def test_learns_from_a_trainers_frames_or_features_alike():
     assert history == [train(theirs, theirs.features(frames)) for _ in range(4)]
     assert [bool(metrics) for metrics in history] == [True, True, True, False]
     assert all(episode(rw.wrap(Counter(9), reward=ours))[0])
-    with pytest.raises(ValueError, match="as many"):
+    with pytest.raises(ValueError, match="of one length"):
         reward().train(frames, actions[1:], frames, actions, [0] * 4)
 
 

@@ -1,4 +1,4 @@
-"""BootIfOL (arXiv 2302.06540): how like a demo's the episode's video is, up to the same step."""
+"""BootIfOL (arXiv 2302.06540): compares the episode so far with a demo up to the same step."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ from rewardwrap.training.tensors import with_gradients
 
 @dataclass(eq=False)
 class _Version:
-    """One set of weights, and what it makes of the demos. Without a network, the fitted one."""
+    """One version of the weights, with its demo embeddings. No `network` means the fitted one."""
 
     updates: int = 0
     network: Any = None
@@ -39,19 +39,32 @@ class _Version:
 
 
 class Contrastive(Fitted):
-    """Carries the LSTM's state from step to step, so it pays as it goes.
+    """Rewards the similarity between an LSTM's embeddings of the episode so far and of a demo.
 
-    An episode is scored to its end by the weights that it began with.
+    The LSTM's state is carried from step to step, so no reward waits for the episode's end. An
+    episode is scored throughout by the weights that it began with.
 
     Args:
         model: A folder from `rewardwrap fit contrastive`.
-        demo: One or several videos, with a frame for each step. With `goal_key`, a dict of such.
-            Past a demo's end, its last embedding is held.
-        score: "cosine", or minus the "distance".
-        pick: Pay the mean over "all" the demos, or draw "one" for each episode, as published.
-        demo_frames: Stretch or shrink each demo to this many frames.
-        keep_learning: Go on training against the agent's own episodes.
-        training: For that, any fields of `Training`.
+        demo: One or more videos, with one frame for each step. After a demo's end, its last
+            embedding is used.
+        score: "cosine", or "distance" for the negative Euclidean distance.
+        pick: "all" averages over the demos. "one" draws a demo for each episode, as in the paper.
+        demo_frames: Resamples each demo to this many frames.
+        goal_key: The entry of the reset's options or info that selects from a dict of demos.
+        keep_learning: Whether the encoders keep training, with the agent's episodes as negatives.
+        training: Settings for `keep_learning`: any fields of `Training`.
+        standardise: True uses the statistics that were stored with the model.
+        device, precision, batch_size: How the model runs, as for `Similarity`.
+        **options: The options of `Reward`.
+
+    Example:
+        >>> import numpy as np
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> negatives = np.zeros((2, 8, 64, 64, 3), np.uint8)  # Use videos of a random policy.
+        >>> model = rw.rewards.fit("contrastive", [demo] * 2, "model", negatives=negatives, steps=2)
+        >>> env = rw.make("Pendulum-v1", reward=rw.rewards.Contrastive(model, demo))
     """
 
     kind = "contrastive"
@@ -139,7 +152,7 @@ class Contrastive(Fitted):
     def _learn_from(self, window: Window, learn: bool) -> None:
         memory = window.episode.memory
         if not learn or (self._learner is not None and self._learner.is_done):
-            memory.pop("frames", None)  # What came before a pause would not join what comes after.
+            memory.pop("frames", None)  # Frames from before and after a pause are not consecutive.
             return
         memory.setdefault("frames", []).extend(to_numpy(stack(window.unseen_frames)))
         if window.is_last:

@@ -1,4 +1,4 @@
-"""Embeds frames and whole demos, and scores an episode against those."""
+"""Embeds frames and whole demos, and scores an episode against the demos."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -39,7 +39,7 @@ def embed_frames(network: Any, runner: Runner, frames: Any) -> Tensor:
 
 @torch.no_grad()
 def embed_videos(network: Any, runner: Runner, videos: Sequence[np.ndarray]) -> Tensor:
-    """(N, T, embedding). A video that is shorter than the longest holds its last embedding."""
+    """Returns (N, T, embedding). Shorter videos are padded with their last embedding."""
     steps = np.arange(max(map(len, videos)))
     each = (network.follow(embed_frames(network, runner, video)[None])[0][0] for video in videos)
     return torch.stack([own[np.minimum(steps, len(own) - 1)] for own in each])

@@ -1,4 +1,4 @@
-"""Fits BootIfOL's encoders to tell expert videos from others."""
+"""Fits BootIfOL's encoders to separate expert videos from other videos."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -25,7 +25,7 @@ _STATISTICS_VIDEOS = 32
 
 @dataclass(frozen=True, kw_only=True)
 class ContrastiveRecipe(Recipe):
-    """A batch has `batch` videos of each kind, and up to `frames` frames of each."""
+    """A batch has `batch` expert videos and `batch` negatives, of up to `frames` frames each."""
 
     frames: int
 
@@ -71,8 +71,8 @@ def fit(data: Videos, out: PathLike, negatives: Videos | None = None, **settings
     side = check_sizes(Imitation, **recipe.network).size
     if negatives is None:
         raise ValueError(
-            "contrastive also needs negatives: videos of a policy that is no expert. "
-            "`rewardwrap record ENV --out FOLDER` films a random one."
+            "contrastive also needs negatives: videos of a non-expert policy. "
+            "`rewardwrap record ENV --out FOLDER` records a random policy."
         )
     sources = [find_demos(data, one_task=False), find_videos(negatives)]
     if len(sources[0]) < 2:
@@ -91,7 +91,7 @@ def fit(data: Videos, out: PathLike, negatives: Videos | None = None, **settings
 
 
 def _statistics(network: Imitation, experts: Episodes, runner: Runner) -> list[dict[str, Any]]:
-    """Each of a sample of the videos is scored with the next one as its demo."""
+    """Scores a sample of the expert videos, each with the next video as its demo."""
     chosen = np.random.default_rng(0).permutation(len(experts))[:_STATISTICS_VIDEOS]
     embedded = embed_videos(network, runner, [experts[index] for index in chosen])
     trials = list(zip(embedded, embedded.roll(1, 0), experts.lengths[chosen], strict=True))

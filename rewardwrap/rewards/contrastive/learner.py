@@ -1,4 +1,4 @@
-"""Goes on training the encoders in a run, with the agent's own episodes as the negatives."""
+"""Keeps training the encoders during a run, with the agent's episodes as the negatives."""
 
 import copy
 from collections import deque
@@ -18,14 +18,14 @@ from rewardwrap.training.online import OnlineNetwork
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """BootIfOL's schedule, in agent steps at its action repeat of 2.
+    """BootIfOL's schedule, in agent steps at the paper's action repeat of 2.
 
     Attributes:
-        steps: It stops learning after this many.
-        every: Steps for each update. The updates are made when an episode ends.
-        warmup: Episodes to collect before the first update.
-        capacity: The most frames of past episodes that it keeps.
-        sequence_only: Leave the frame encoder as it is, as when the policy sees its embeddings.
+        steps: Training stops after this many steps.
+        every: The steps for each update. The updates are made when an episode ends.
+        warmup: The episodes to collect before the first update.
+        capacity: The most frames of past episodes that are stored.
+        sequence_only: Whether the frame encoder stays frozen, as `Embedded` needs.
     """
 
     steps: int = 375_000
@@ -46,7 +46,7 @@ class Training:
 
 
 class Learner:
-    """Every draw follows from the seed and the number of updates, and none from torch's stream."""
+    """Trains the encoders. Its random draws depend only on the seed and the number of updates."""
 
     def __init__(self, model: Model, runner: Runner, training: Training, state: State) -> None:
         self._runner, self._training, self._fit = runner, training, model.header["fit"]

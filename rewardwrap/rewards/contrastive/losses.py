@@ -1,4 +1,4 @@
-"""BootIfOL's four losses, and the batches that they take: n expert videos, then n others."""
+"""BootIfOL's four losses. A batch holds n expert videos, followed by n negatives."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ def batch(
     frames: int,
     random: np.random.Generator,
 ) -> Tensor:
-    """Lab (2 * count, T, H, W, 3). Longer videos give a stretch, all from a like point in them."""
+    """Samples Lab clips (2 * count, T, H, W, 3), all from the same phase of their videos."""
     videos = [
         side[index]
         for side in (experts, others)
@@ -38,7 +38,7 @@ def batch(
 def total(
     network: Imitation, lab: Tensor, random: np.random.Generator, sequence_only: bool = False
 ) -> Tensor:
-    """The mean of the four or, leaving the frame encoder as it is, of the first two."""
+    """The mean of the four losses. `sequence_only` keeps the sequence and prediction losses."""
     frames = lab.flatten(0, 1)
     with torch.set_grad_enabled(torch.is_grad_enabled() and not sequence_only):
         embedded = network.embed(frames).unflatten(0, lab.shape[:2])
@@ -61,7 +61,7 @@ def total(
 
 
 def sequence_loss(ends: Tensor) -> Tensor:
-    """Each video must pick the next of its own kind from all those of the other kind."""
+    """InfoNCE: the positive is the next video of the same class, against the other class."""
 
     def one_way(own: Tensor, other: Tensor) -> Tensor:
         logits = torch.cat([_logits(own, own.roll(-1, 0)).diag()[:, None], _logits(own, other)], 1)
@@ -72,7 +72,7 @@ def sequence_loss(ends: Tensor) -> Tensor:
 
 
 def prediction_loss(network: Imitation, embedded: Tensor, step: int) -> Tensor:
-    """From `step`, two guesses in a row must each pick their frame from all of that video."""
+    """InfoNCE for two predicted frames after `step`, against all frames of the same video."""
     guess, carry, losses = embedded[:, : step + 1], None, []
     for ahead in (1, 2):
         outputs, carry = network.follow(guess, carry)
@@ -82,14 +82,14 @@ def prediction_loss(network: Imitation, embedded: Tensor, step: int) -> Tensor:
 
 
 def frame_loss(embedded: Tensor, now: int, near: int, far: int) -> Tensor:
-    """The two towers must agree, and frames close in time must lie close together."""
+    """Pulls together the L and ab embeddings of a frame, and frames that are close in time."""
     here, close, away = embedded[:, now], embedded[:, near], embedded[:, far]
     margin = F.mse_loss(here, close) + (1 - F.mse_loss(here, away)).relu()
     return pair_loss(*embedded.flatten(0, 1).chunk(2, 1)) + margin + pair_loss(here, close)
 
 
 def pair_loss(first: Tensor, second: Tensor) -> Tensor:
-    """SimCLR's: each of the 2N rows must pick its partner from the other 2N - 1."""
+    """SimCLR's loss: each of the 2N rows must identify its partner among the other 2N - 1."""
     rows = torch.cat([first, second])
     index = torch.arange(len(rows), device=rows.device)
     logits = _logits(rows, rows).masked_fill(index[:, None] == index, -torch.inf)

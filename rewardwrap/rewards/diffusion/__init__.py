@@ -1,4 +1,4 @@
-"""Diffusion Reward (arXiv 2312.14134): how sure a model of expert videos is of what comes next."""
+"""Diffusion Reward (arXiv 2312.14134): the conditional entropy under a model of expert videos."""
 
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -20,9 +20,10 @@ SCORES = ("entropy", "likelihood")
 
 
 def visits(levels: int, skip_step: int) -> list[tuple[int, int]]:
-    """For each call of the denoiser, the level that it is told and that of its posterior.
+    """Returns, for each denoiser call, the noise level of its input and that of its posterior.
 
-    As published, a skip still takes the posterior of one level. The statistics depend on that.
+    As in the authors' code, a call that skips levels still uses the posterior of a single level.
+    The authors' statistics depend on this.
     """
     told = [*range(levels - 1, 0, -skip_step - 1), 0]
     return [(level, level - skip_step if level > skip_step else level) for level in told]
@@ -30,7 +31,7 @@ def visits(levels: int, skip_step: int) -> list[tuple[int, int]]:
 
 @dataclass(frozen=True)
 class Chain(Scoring):
-    """Denoises from all masks, and sums a variational bound along the way."""
+    """Runs the reverse diffusion from fully masked tokens, and sums its variational bound."""
 
     skip_step: int = 9
     noise: bool = True
@@ -48,7 +49,7 @@ class Chain(Scoring):
     def advance(
         self, noise: Noise, logs: Tensor, noisy: Tensor, level: Tensor, generators: list[Any]
     ) -> Tensor:
-        """The chain's next tokens."""
+        """Samples the tokens of the next noise level."""
         draws = np.stack([each.random(noisy.shape[1], np.float32) for each in generators])
         scale = self.noise_scale * self.noise
         return noise.sample(logs, noisy, level, scale, upload(draws, logs.device))
@@ -65,7 +66,7 @@ class Chain(Scoring):
             logs = posterior(features, noisy, level)
             if self.score == "likelihood":
                 gaps.append(noise.divergence(seen, noisy, level, logs))
-            else:  # Its target is the last sample. Features are far smaller than posteriors.
+            else:  # The target is the final sample. Features take less memory than posteriors.
                 kept.append((features, noisy, level))
             noisy = self.advance(noise, logs, noisy, level, generators)
         if self.score == "likelihood":
@@ -75,17 +76,25 @@ class Chain(Scoring):
 
 
 class Diffusion(Predictive):
-    """Pays minus the entropy of the next frame, as a diffusion model of tokens estimates it.
+    """Rewards the negative entropy of the next frame, as a diffusion model of tokens estimates it.
 
     Args:
         model: A folder from `rewardwrap fit diffusion`, or the authors' `best.pth`.
-        score: "entropy", or the "likelihood" of the newest frame given those before it.
-        skip_step: The levels of noise that are passed over between two calls of the denoiser.
-        noise, noise_scale: Whether the chain samples, and at what temperature. The draws follow
-            from the env's seed and the step.
-        num_sample: How many chains are averaged.
-        precision: "bf16" is faster where the hardware has it, but moves the scores.
-        standardise, config, task: As for `Viper`.
+        score: "entropy", or the "likelihood" of the newest frame given the frames before it.
+        skip_step: The noise levels that are skipped between two calls of the denoiser.
+        noise: Whether the reverse diffusion samples its tokens, or takes the most likely ones.
+            The samples depend only on the env's seed and the step.
+        noise_scale: The sampling temperature.
+        num_sample: The number of samples whose scores are averaged.
+        precision: "bf16" is faster if the hardware supports it, but changes the scores slightly.
+        device, batch_size: As for `Similarity`.
+        **options: As for `Viper`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> model = rw.rewards.fit("diffusion", demo, "runs/d", steps=2)  # A real fit omits steps.
+        >>> env = rw.make("Pendulum-v1", reward=rw.rewards.Diffusion(model, every=50))
     """
 
     kind = "diffusion"

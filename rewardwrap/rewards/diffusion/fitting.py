@@ -36,7 +36,7 @@ PRESETS = {
 
 
 class Denoise(Predict):
-    """`net` is a moving average of `learner`. It is what is validated and saved."""
+    """Trains `learner`. Its moving average, `net`, is the network that is validated and saved."""
 
     betas, decay, max_norm = (0.9, 0.96), 0.045, 0.5
     squares: Tensor
@@ -49,7 +49,7 @@ class Denoise(Predict):
         self.register_buffer("draws", torch.zeros(self.net.levels))
 
     def stepped(self, step: int) -> None:
-        # The decay starts low, or a short fit would end near its random weights.
+        # The decay starts low. Otherwise a short fit would stay near its initial weights.
         if step < _AVERAGE_EVERY or step % _AVERAGE_EVERY == 0:
             count = step // _AVERAGE_EVERY
             decay = min(_AVERAGE_DECAY, count / (count + 20))
@@ -74,7 +74,7 @@ class Denoise(Predict):
         return ((bound + direct) / chances[level]).mean() / clean.shape[1]
 
     def _chances(self) -> Tensor:
-        """Levels whose loss is larger are drawn more often, once all have been seen enough."""
+        """Importance sampling: once every level has a history, larger losses are drawn more."""
         if not self.training or self.draws.min() <= _DRAWS_BEFORE_WEIGHTING:
             return torch.full_like(self.draws, 1 / len(self.draws))
         weights = self.squares.sqrt() + 1e-4

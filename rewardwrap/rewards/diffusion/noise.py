@@ -1,6 +1,6 @@
 """The mask-and-replace noise of VQ-Diffusion (arXiv 2111.14822), and its posterior in closed form.
 
-Tokens stay integers, and the one after the last code is the mask. Levels are (B,) or (1,).
+Tokens are integers, and the mask token follows the last code. Levels have shape (B,) or (1,).
 """
 
 import functools
@@ -15,12 +15,12 @@ _FLOOR = math.exp(-70)
 
 
 class Noise(NamedTuple):
-    """The chances that a token is kept, becomes any one code, or is masked. Each is (3, levels).
+    """The probabilities that a token is kept, replaced by a given code, or masked: (3, levels).
 
     Attributes:
-        total: From the clean frame to a level.
-        before: From the clean frame to the level below.
-        step: From the level below to a level.
+        total: From the clean frame to each level.
+        before: From the clean frame to the level below each level.
+        step: From the level below to each level.
     """
 
     codes: int
@@ -44,7 +44,7 @@ class Noise(NamedTuple):
         masked, index = noisy[..., None] == self.codes, noisy[..., None].clamp(max=self.codes - 1)
 
         def through(values: Tensor, chances: Tensor, power: int) -> Tensor:
-            """Multiplies or divides by the chance that each code turns into the noisy token."""
+            """Multiplies or divides by the probability that each code becomes the noisy token."""
             kept, replaced, hidden = chances[:, level, None, None]
             same, other = (
                 torch.where(masked, hidden, c) ** power for c in (kept + replaced, replaced)
@@ -59,8 +59,8 @@ class Noise(NamedTuple):
     def divergence(self, clean: Tensor, noisy: Tensor, level: Tensor, guessed: Tensor) -> Tensor:
         """The KL (B,) from the posterior of the tokens `clean` to the log-posterior `guessed`.
 
-        Both stay masked with the same chance, so the mask adds nothing. At level 0 this is minus
-        the log-likelihood of `clean`.
+        Both posteriors give the mask the same probability, so the mask adds nothing. At level 0,
+        the result is the negative log-likelihood of `clean`.
         """
         certain = torch.zeros_like(guessed).scatter_(2, clean[..., None], 1)
         true = self.posterior(certain, noisy, level)
@@ -69,7 +69,7 @@ class Noise(NamedTuple):
     def sample(
         self, logs: Tensor, noisy: Tensor, level: Tensor, scale: float, draws: Tensor
     ) -> Tensor:
-        """Tokens from a log-posterior at temperature `scale`, with one uniform draw for each."""
+        """Samples tokens from a log-posterior at temperature `scale`, given uniform `draws`."""
         stays = (noisy == self.codes) * (self.before[2] / self.total[2])[level, None]
         logs = torch.cat([logs, stays.log()[..., None]], 2)
         if scale == 0:

@@ -1,4 +1,4 @@
-"""GenReward's frame-level reward (arXiv 2512.00961): how much an action leads to a goal frame."""
+"""GenReward's frame-level reward (arXiv 2512.00961): how likely an action leads to a goal frame."""
 
 import itertools
 from collections.abc import Mapping
@@ -25,20 +25,35 @@ from rewardwrap.training.tensors import with_gradients
 
 
 class ForwardBackward(Reward):
-    """Learns where actions lead, and then pays each by the frame that it was taken from.
+    """Learns a successor measure during the run, and rewards actions that lead to a goal frame.
 
-    It learns about the policy that made its steps, as it has no actor of its own.
+    The reward has no actor, so it estimates the successor measure of the policy that collected the
+    transitions. It pays 0 during its warm-up, so the agent needs another reward as well.
 
     Args:
-        video, image: The goal, or several of which any will do. With `goal_key`, a dict of such.
-        frame: Which frame of the video is the goal. By default the last.
-        text: Or else it is the frame that matches these sentences best, under `text_encoder`.
-        encoder: A model of images; see `encoders.load`.
-        warmup: It pays 0 until it has made this many updates.
-        keep_learning: Otherwise it stops learning when it starts to pay.
-        updates_per_step: With 0, it learns only from what `train` is given.
-        num_actions: For a `Discrete` action space, its size.
+        video: A video that contains the goal frame. With several videos, any of their goals counts.
+        image: The goal frame itself, in place of `video`.
+        frame: The index of the goal frame in `video`. The default is the last frame.
+        text: In place of `frame`, selects the frame that best matches these sentences.
+        goal_key: The entry of the reset's options or info that selects from a dict of goals.
+        encoder: The image encoder that gives the features; see `encoders.load`.
+        text_encoder: The image-text model that matches `text` to the frames.
+        warmup: The number of updates before the reward starts to pay.
+        keep_learning: Whether training continues after the warm-up.
+        updates_per_step: The updates for each env step. With 0, only `train` makes updates.
+        num_actions: The size of a `Discrete` action space.
         training: Any fields of `Training`.
+        device, precision, batch_size: How the model runs, as for `Similarity`.
+        **options: The options of `Reward`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> reward = rw.rewards.ForwardBackward(demo, encoder="pixels")
+        >>> env = rw.make("Pendulum-v1", reward=reward, env_weight=1)
+        >>> _ = env.reset(seed=0)
+        >>> float(env.step([0.0])[-1]["reward/forward_backward/ready"])  # It is still warming up.
+        0.0
     """
 
     kind = "forward_backward"
@@ -101,7 +116,7 @@ class ForwardBackward(Reward):
         return 0 if self._learner is None else self._learner.updates
 
     def features(self, frames: Any) -> np.ndarray:
-        """uint8 frames of any size, channels first or last, to float32 (N, D)."""
+        """Encodes uint8 frames of any size, with channels first or last, to float32 (N, D)."""
         sized = [resize(as_frame(frame), self.view.size, self.view.crop) for frame in frames]
         return self.encoder.embed(np.array(sized)[:, None]).cpu().numpy()
 
@@ -109,12 +124,17 @@ class ForwardBackward(Reward):
     def train(
         self, frames: Any, actions: Any, next_frames: Any, next_actions: Any, terminated: Any
     ) -> dict[str, float]:
-        """One update on a trainer's batch. Returns the losses, or nothing once it has stopped.
+        """Makes one update on a trainer's batch of N transitions.
 
         Args:
-            frames, next_frames: N frames each or, to spare the encoder, their `features`.
-            actions, next_actions: The actions that were taken from those frames.
-            terminated: (N,), whether the task ended at `next_frames`. A time limit does not count.
+            frames: The frames before the actions. Pass their `features` to skip the encoder.
+            actions: The actions that were taken at `frames`.
+            next_frames: The frames after the actions, or their `features`.
+            next_actions: The actions that were taken at `next_frames`.
+            terminated: Whether the episode terminated at `next_frames`. Truncation does not count.
+
+        Returns:
+            The losses by name, or an empty dict once training has stopped.
         """
         self.schedule.wait()
         if self.schedule.frozen or self._is_done:
@@ -125,7 +145,7 @@ class ForwardBackward(Reward):
         moves = self._vectors(actions)
         parts = [states, moves, after, self._vectors(next_actions), np.reshape(terminated, (-1, 1))]
         if len(lengths := {len(part) for part in parts}) > 1 or len(states) < 2:
-            raise ValueError(f"A batch needs two or more of each, and as many, got {lengths}.")
+            raise ValueError(f"A batch needs arrays of one length, 2 or more, got {lengths}.")
         steps = np.hstack(parts, dtype=np.float32)
         if not np.isfinite(steps).all():
             raise ValueError("The batch holds NaN or infinity.")
@@ -158,7 +178,9 @@ class ForwardBackward(Reward):
             return
         width = self.features(np.zeros((1, 8, 8, 3), np.uint8)).shape[1]
         if state["sizes"][0] != width:
-            raise ValueError(f"It has {state['sizes'][0]} features, and this encoder {width}.")
+            raise ValueError(
+                f"The saved state has {state['sizes'][0]} features, but this encoder gives {width}."
+            )
         actions, device = int(state["sizes"][1]), self._placement.resolve()[0]
         self._learner = Learner(width, actions, self._training, device, state)
 
@@ -167,7 +189,7 @@ class ForwardBackward(Reward):
         return self.updates >= self._warmup and not self._keep_learning
 
     def _values(self, window: Window, states: np.ndarray, actions: np.ndarray) -> Tensor:
-        goals = self._goal(window.episode)  # Even in warm-up, so that a bad goal fails early.
+        goals = self._goal(window.episode)  # A bad goal raises here, even during the warm-up.
         if self.updates < self._warmup:
             return window.pay_latest(torch.zeros(0, device=self._placement.resolve()[0]))
         window.extras["ready"] = 1.0
@@ -188,7 +210,7 @@ class ForwardBackward(Reward):
             self._learner = Learner(*sizes, self._training, self._placement.resolve()[0], {})
         if sizes != self._learner.sizes:
             raise ValueError(
-                f"It learned on (features, actions) of {self._learner.sizes}: {sizes}."
+                f"The networks take (features, actions) of {self._learner.sizes}, got {sizes}."
             )
         return self._learner
 
@@ -232,9 +254,9 @@ class ForwardBackward(Reward):
 
 
 def _steps(window: Window, states: np.ndarray, actions: np.ndarray) -> list[np.ndarray]:
-    """The rows for `Learner` that this window completes. Each waits for the action after it.
+    """Returns the transitions that this window completes, as rows for `Learner`.
 
-    So the last step of an episode that is cut off never makes one.
+    A transition needs the next action, so the last step of a truncated episode gives none.
     """
     memory = window.episode.memory
     pairs = [*memory.get("waiting", []), *np.hstack([states[:-1], actions])]

@@ -1,4 +1,4 @@
-"""Picks a goal frame from a video, by its number or by what it shows."""
+"""Selects a goal frame from a video, by its index or by a sentence."""
 
 import itertools
 

@@ -1,4 +1,4 @@
-"""Trains the two maps on steps, and values actions with them."""
+"""Trains the forward and backward maps on transitions, and scores actions with them."""
 
 import copy
 import functools
@@ -19,13 +19,13 @@ from rewardwrap.training.tensors import as_arrays, with_prefix
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """GenReward's settings, but for `gamma`, which it leaves at 1.
+    """The training settings. The defaults are GenReward's, except that its `gamma` is 1.
 
     Attributes:
-        batch: Steps in each update that the reward makes by itself.
-        capacity: The most steps that it keeps for those.
-        tau: How far the target maps move in an update.
-        ortho, q: The weights of those two losses.
+        batch: The transitions in each update that the reward makes by itself.
+        capacity: The size of the replay buffer for those updates.
+        tau: The Polyak coefficient of the target networks.
+        ortho, q: The weights of the orthonormality loss and the Q loss.
     """
 
     z_dim: int = 64
@@ -52,9 +52,9 @@ class Training:
 
 
 class Learner:
-    """A step is one row of floats: state, action, next state, next action, and 1 if terminal.
+    """Trains on rows of floats: state, action, next state, next action, and 1 if terminal.
 
-    Every draw follows from the seed and the number of updates, so a resumed run carries on exactly.
+    Random draws depend only on the seed and the number of updates, so a run resumes exactly.
     """
 
     def __init__(
@@ -72,10 +72,10 @@ class Learner:
         if "steps" in state:
             self._steps, self.seen = state["steps"], int(state["seen"])
             if len(self._steps) != min(self.seen, training.capacity):
-                raise ValueError(f"It kept {len(self._steps)} steps. Set capacity to that.")
+                raise ValueError(f"The saved buffer needs capacity={len(self._steps)}.")
 
     def forget(self) -> None:
-        """Frees the steps that it has kept."""
+        """Empties the replay buffer."""
         self._steps, self.seen = np.zeros((0, 2 * sum(self.sizes) + 1), np.float32), 0
 
     def remember(self, step: np.ndarray) -> None:
@@ -88,13 +88,13 @@ class Learner:
 
     @torch.no_grad()
     def values(self, states: np.ndarray, actions: np.ndarray, goals: np.ndarray) -> Tensor:
-        """The lower head's F(s, z, a) . z, for the z of reaching any of `goals`."""
+        """Returns the minimum of F(s, z, a) . z over both heads. z is the mean B of `goals`."""
         z = on_sphere(self._maps.backward(self._tensor(goals)).mean(0))
         forward = self._maps(self._tensor(states), z.expand(len(states), -1), self._tensor(actions))
         return (forward @ z).amin(0)
 
     def update(self, steps: np.ndarray | None = None) -> dict[str, Tensor]:
-        """One step of Adam on `steps`, or on a batch of those kept. Returns the losses."""
+        """Takes one Adam step on `steps`, or on a batch of the buffer. Returns the losses."""
         training = self._training
         random = np.random.default_rng([training.seed, self.updates])
         if steps is None:

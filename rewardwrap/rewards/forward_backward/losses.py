@@ -18,7 +18,7 @@ def measure_loss(forward: Tensor, backward: Tensor, target: Tensor) -> Tensor:
 
 
 def orthonormality_loss(backward: Tensor) -> Tensor:
-    """Least when B, (N, d), has the identity for its covariance."""
+    """The loss is smallest when the covariance of B, (N, d), is the identity."""
     gram = backward @ backward.T
     return _off_diagonal_mean(gram.square()) - 2 * gram.diagonal().mean()
 

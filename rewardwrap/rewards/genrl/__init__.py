@@ -1,4 +1,4 @@
-"""GenRL (arXiv 2406.18043): a prompt becomes a run of latents, and frames are paid for matching."""
+"""GenRL (arXiv 2406.18043): turns a prompt into a sequence of latents, and rewards matching it."""
 
 from collections.abc import Mapping
 from typing import Any, Unpack
@@ -27,21 +27,35 @@ HORIZON = 16
 
 
 class GenRL(Fitted):
-    """The video-text encoder sees only the prompt. Each step costs one small convolutional pass.
+    """Rewards frames whose latents match the target sequence that is generated from a prompt.
+
+    The video-text encoder runs only on the prompt. A step costs one pass of a small CNN.
 
     Args:
         model: A folder from `rewardwrap fit genrl`.
-        text, video, task: The prompt: sentences, videos, or a dm_control task such as
-            "walker-walk", for its sentence in `PROMPTS`. With `goal_key`, a dict of such.
-        clips: A video stands for its "last" clip, which is the default, or for the mean of clips
-            from "all" of it. That mean includes the start, so it may pay for staying there.
-        score: One of `SCORES`.
-        align: "causal" pays as it goes. "initial" and "sequence" look ahead for the best start in
-            each `horizon` steps, and so pay at the episode's end.
-        start_discount: For those two. Below 1, it favours early starts.
-        horizon: The length of the target.
-        aligner: Whether the prompt's embedding is first moved towards those of the data.
-        encoder: The one that the model was fitted with, if that was an object or has moved.
+        text: The prompt as sentences. Give exactly one of `text`, `video` and `task`.
+        video: The prompt as videos.
+        task: A dm_control task such as "walker-walk", whose sentence in `PROMPTS` is the prompt.
+        goal_key: The entry of the reset's options or info that selects from a dict of prompts.
+        clips: "last", the default, embeds a video's last clip. "all" averages clips from the whole
+            video. That average includes the start, so it may reward staying at the start.
+        score: How two latents are compared; one of `SCORES`.
+        align: "causal" pays at each step. "initial" and "sequence" search each `horizon` steps for
+            the best start, so they pay when the episode ends.
+        start_discount: For "initial" and "sequence". A value below 1 favours early starts.
+        horizon: The length of the target sequence.
+        aligner: Whether the prompt's embedding is first mapped towards the training clips'.
+        encoder: The encoder of the fit. It is needed if it was a Python object, or has moved.
+        standardise: True uses the statistics that were stored with the model.
+        device, precision, batch_size: How the model runs, as for `Similarity`.
+        **options: The options of `Reward`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> model = rw.rewards.fit("genrl", demo, "runs/genrl", encoder="pixels", steps=2)
+        >>> rw.rewards.GenRL(model, video=demo).imagine().shape
+        (16, 64, 64, 3)
     """
 
     kind = "genrl"
@@ -97,7 +111,7 @@ class GenRL(Fitted):
             self._prompts = Goals(self, given, goal_key, read, self._targets_for)
 
     def imagine(self, goal: str = "") -> np.ndarray:
-        """The target as uint8 frames (horizon, 64, 64, 3). `goal` picks from a dict of prompts."""
+        """Decodes the target to uint8 (horizon, 64, 64, 3). `goal` is a key of the prompts."""
         features = self._prompts.embedded_for([goal])[0][0].features
         with self.runner.running():
             pixels = self.network.autoencoder.decode(features)
@@ -131,7 +145,7 @@ class GenRL(Fitted):
         return np.concatenate([causal(rows, SPAN - 1) for rows in tables])
 
     def _aligned(self, rows: list[np.ndarray]) -> np.ndarray:
-        """Aligns each stretch of `horizon` steps by itself, from the frame before it."""
+        """Aligns each block of `horizon` steps separately, starting from the frame before it."""
         span, starts = (
             SPAN if self._align == "sequence" else 1,
             range(0, len(rows) - 1, self._horizon),

@@ -1,4 +1,4 @@
-"""The clips that are embedded: those that the connector learns from, and those of a prompt."""
+"""Selects and embeds clips, for training the connector and for video prompts."""
 
 import itertools
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ _VERSION, _PROMPT_CLIPS = 1, 8
 
 
 def prompt_clips(video: Video, view: View, length: int, clips: str) -> np.ndarray:
-    """A video's "last" clip, or clips from "all" of it, (N, length, H, W, 3).
+    """Returns a video's "last" clip, or clips from "all" of it, (N, length, H, W, 3).
 
-    Their frames are consecutive, as the connector knows no faster motion. A video that is too short
-    is stretched.
+    A clip's frames are consecutive, because the connector was trained on such clips. A video that
+    is shorter than a clip is stretched.
     """
     count = count_frames(video)
     if count < length:
@@ -46,7 +46,7 @@ def pick_runs(lengths: np.ndarray, span: int, limit: int, seed: int) -> np.ndarr
 def embed_runs(
     encoder: Encoder, videos: Sequence[Video], runs: np.ndarray, clips: int, clip: int, folder: Path
 ) -> np.ndarray:
-    """Unit embeddings (runs, clips, D). Those of each video wait in `folder` for a resumed fit."""
+    """Returns unit embeddings (runs, clips, D), and caches them in `folder` for a resumed fit."""
     view, parts = encoder.view(View(), clip), []
     grouped = [(e, [run[1] for run in own]) for e, own in itertools.groupby(runs, lambda r: r[0])]
     for episode, starts in tqdm(grouped, "embedding clips"):

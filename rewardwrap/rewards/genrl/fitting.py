@@ -33,7 +33,7 @@ _IMAGE_CLIP, _BACKGROUND_FRAMES, _STATISTICS_RUNS = 8, 512, 64
 
 @dataclass(frozen=True, kw_only=True)
 class GenRLRecipe(Recipe):
-    """The connector learns from up to `runs` runs of `frames` frames, rounded up to whole clips."""
+    """The connector trains on up to `runs` sequences of `frames` frames, rounded up to clips."""
 
     runs: int
     frames: int
@@ -63,7 +63,7 @@ PRESETS = {
 
 
 class Reconstruct(Task):
-    """A loss of 1 is what the background alone would get."""
+    """Trains the autoencoder. Predicting only the mean frame gives a loss of 1."""
 
     def __init__(self, frames: Episodes, recipe: Recipe) -> None:
         super().__init__()
@@ -83,7 +83,7 @@ class Reconstruct(Task):
 
 
 class _FromRuns(Task):
-    """`latents` has a row (frames, variables, classes) for each run, as `embeddings` has."""
+    """A task on sequences. Row i of `latents` and of `embeddings` belong to the same sequence."""
 
     def __init__(self, latents: Episodes, embeddings: np.ndarray, recipe: Recipe) -> None:
         super().__init__()
@@ -108,7 +108,7 @@ class Connect(_FromRuns):
         self.net.spread.fill_(max(float((embeddings - centre).std()), 1e-4))
 
     def loss(self, episodes: np.ndarray, random: np.random.Generator) -> Tensor:
-        """Runs start at any of their clips, so that the first state is fitted to all of them."""
+        """A sequence may start at any of its clips, so that the initial state fits every clip."""
         logs, clips = self.draw(episodes, random)
         clip = logs.shape[1] // clips.shape[1]
         first = clip * random.integers(clips.shape[1])
@@ -172,7 +172,7 @@ def fit(
 
 
 def _as_spec(encoder: Any) -> Any:
-    """How the model remembers its encoder. An object cannot be stored."""
+    """Returns the encoder as JSON for the model's header, or None for a Python object."""
     try:
         return json.loads(json.dumps(to_json_types(encoder)))
     except TypeError:
@@ -183,7 +183,7 @@ def _as_spec(encoder: Any) -> Any:
 def _statistics(
     network: LatentModel, latents: Episodes, embeddings: np.ndarray, runner: Runner
 ) -> list[dict[str, Any]]:
-    """Each of a sample of the runs is scored with its own first clip as the prompt."""
+    """Scores a sample of the sequences, each with its own first clip as the prompt."""
     pairs = []
     for row in np.random.default_rng(0).permutation(len(embeddings))[:_STATISTICS_RUNS]:
         logs, clips = (

@@ -1,4 +1,4 @@
-"""Prompts for dm_control's tasks, and the target that a prompt stands for."""
+"""Prompts for dm_control's tasks, and the target sequence for a prompt."""
 
 from typing import Any
 
@@ -43,9 +43,9 @@ PROMPTS = {
 
 
 def target_of(network: Any, embeddings: Tensor, horizon: int, aligner: bool = True) -> Latents:
-    """Rolls the connector on from the mean of a prompt's embeddings, (N, D).
+    """Rolls out the connector from the mean of a prompt's embeddings, (N, D).
 
-    The first latent is dropped, as published: it comes from the embedding alone.
+    The first latent depends on the embedding alone. It is dropped, as in the authors' code.
     """
     prompt = F.normalize(F.normalize(embeddings, dim=1).mean(0, keepdim=True), dim=1)
     prompt = network.aligner(prompt) if aligner else prompt

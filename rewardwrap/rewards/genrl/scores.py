@@ -22,7 +22,7 @@ class Latents(NamedTuple):
 
 
 def table(score: str, seen: Latents, target: Latents) -> Tensor:
-    """Each of T steps against each of M targets, (T, M)."""
+    """Scores each of T steps against each of M targets, giving (T, M)."""
     if seen.logs.device.type == "mps":  # It has no float64.
         seen, target = (Latents(*(part.cpu() for part in each)) for each in (seen, target))
     ours, theirs = seen.logs.flatten(1).double(), target.logs.flatten(1).double()
@@ -39,7 +39,7 @@ def table(score: str, seen: Latents, target: Latents) -> Tensor:
 
 
 def causal(scores: np.ndarray, first: int) -> np.ndarray:
-    """For each step from `first` on, the best mean of its last few against a run of targets."""
+    """For each step from `first` on, matches the latest `SPAN` steps to consecutive targets."""
     values = []
     for step in range(first, len(scores)):
         span = min(SPAN, step + 1, scores.shape[1])

@@ -1,4 +1,4 @@
-"""What VIPER and Diffusion Reward share: a tokenizer, and a model of windows of its tokens."""
+"""The base of VIPER and Diffusion Reward: a tokenizer, and a model of windows of token frames."""
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -25,12 +25,12 @@ class PredictiveOptions(FittedOptions, total=False):
 
 @dataclass(frozen=True)
 class Scoring:
-    """One way to score windows of tokens. Its fields are arguments of the reward."""
+    """A way to score windows of tokens. Each field is an argument of the reward."""
 
     score: str
 
     def frames(self, network: Any) -> int:
-        """How many a window has. It ends on the frame that is scored."""
+        """Returns the number of frames in a window. The last one is the frame that is scored."""
         return network.context + (self.score != "entropy")
 
     def __call__(self, network: Any, windows: Tensor, seeds: Tensor) -> Tensor:
@@ -39,9 +39,9 @@ class Scoring:
 
 
 def window_steps(steps: np.ndarray, frames: int, skip: int) -> np.ndarray:
-    """The steps (B, frames) of the windows that end at `steps`.
+    """Returns the steps (B, frames) of the windows that end at `steps`.
 
-    Where the episode is too young for a whole window, its newest frame fills it.
+    A window that would start before the episode repeats its newest frame instead.
     """
     spaced = steps[:, None] - skip * np.arange(frames)[::-1]
     return np.where(spaced[:, :1] < 0, steps[:, None], spaced)
@@ -66,7 +66,7 @@ class Predictive(Fitted):
         if (checkpoint := authors.find(model)) is not None:
             opened = authors.open_model(checkpoint, config, self.kind, build)
         elif config is not None:
-            raise ValueError("config= goes with the authors' checkpoint. Leave it out.")
+            raise ValueError("config= is only for the authors' checkpoints. Leave it out.")
         else:
             opened = Model.open(model, self.kind, build)
         is_theirs = isinstance(standardise, str | Path) and Path(standardise).suffix == ".yaml"

@@ -25,7 +25,7 @@ _MISSPELT = {"assembly-2": "assembly-v2"}
 
 
 def find(model: PathLike) -> Path | None:
-    """The authors' checkpoint that a path stands for, if it stands for one."""
+    """Returns the authors' checkpoint file at or under a path, or None if there is none."""
     path = existing(model)
     places = (path, path / "checkpoint" / "best.pth")
     return next((p for p in places if p.suffix in (".pt", ".pth") and p.is_file()), None)
@@ -50,7 +50,7 @@ def tokenizer(path: Path) -> tuple[Checkpoint, dict[str, Any]]:
 
 
 def statistics(path: PathLike, task: str, scoring: Mapping[str, Any]) -> Statistics:
-    """Their files are `METHOD/SCORE/DOMAIN.yaml`, and only the folder names the score."""
+    """Reads one of the authors' `METHOD/SCORE/DOMAIN.yaml` files. The folder names the score."""
     folder, score = existing(path).parent.name, scoring["score"]
     if score == "joint" or folder in {"entropy", "likelihood"} - {score}:
         raise ValueError(f"{path} does not hold statistics for {score=}. Use rw.fit_statistics.")

@@ -1,4 +1,4 @@
-"""The steps of fitting a model of tokens: tokenizer, tokens, the model, and its statistics."""
+"""Fits a model of tokens: first the tokenizer, then the model, then its reward statistics."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,7 @@ _STATISTICS_STEPS = 1000
 
 
 class Predict(Task):
-    """Learns from windows of tokens. `net` is what is saved."""
+    """A training task on windows of tokens. `net` is the network that is saved."""
 
     net: Any
     betas: tuple[float, float]
@@ -46,7 +46,7 @@ class Predict(Task):
         return torch.optim.AdamW(groups, betas=self.betas, weight_decay=0, fused=True)
 
     def windows(self, episodes: np.ndarray, random: np.random.Generator) -> Tensor:
-        """(batch, context + 1, side * side)."""
+        """Samples a batch of windows, (batch, context + 1, side * side)."""
         offsets = self.net.skip * np.arange(self.net.context + 1)
         chosen, starts = self.tokens.draw(episodes, self.batch, random, offsets[-1] + 1)
         rows = self.tokens.at(chosen, starts[:, None] + offsets)
@@ -63,7 +63,7 @@ def fit_predictor(
     out: PathLike,
     settings: dict[str, Any],
 ) -> None:
-    """`settings["tokenizer"]` is a model to take it from, or settings for fitting a new one."""
+    """`settings["tokenizer"]` is a model whose tokenizer is reused, or settings for a new one."""
     source = settings.pop("tokenizer", {})
     recipe = choose(presets, settings)
     if isinstance(source, Mapping):
@@ -109,7 +109,7 @@ def _read_tokenizer(source: PathLike) -> tuple[Checkpoint, dict[str, Any]]:
 def _statistics(
     network: Any, tokens: Episodes, scoring: Scoring, runner: Runner
 ) -> list[dict[str, Any]]:
-    """Over all the steps that would be paid, or a sample of them if there are many."""
+    """Returns the statistics of the scores of all steps, or of a sample if there are many."""
     paid = np.delete(np.arange(len(tokens.rows)), tokens.starts)
     rows = np.random.default_rng(0).permutation(paid)[:_STATISTICS_STEPS]
     episodes = np.searchsorted(tokens.starts, rows, "right") - 1

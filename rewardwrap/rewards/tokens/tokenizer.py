@@ -23,10 +23,12 @@ _REVIVE_EVERY = 25
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerRecipe(Recipe):
-    """Attributes:
-    squared: Whether pixel errors are squared, which finds small moving things sooner.
-    adversarial: The weight of the discriminator, from step `adversarial_after` on.
-    revive: Whether codes that nothing uses are moved to where the encoder's outputs are.
+    """The settings for fitting a tokenizer.
+
+    Attributes:
+        squared: Whether the pixel loss is L2 and not L1. L2 learns small moving objects sooner.
+        adversarial: The weight of the adversarial loss, from step `adversarial_after` on.
+        revive: Whether unused codes are reset to outputs of the encoder.
     """
 
     squared: bool = True
@@ -73,7 +75,7 @@ def fitted(frames: Episodes, recipe: TokenizerRecipe, work: Path) -> VQGAN:
 
 
 class Reconstruct(Task):
-    """One optimizer serves both networks: each loss reaches only its own network's weights."""
+    """Trains the VQGAN and its discriminator. Each loss reaches only its own network's weights."""
 
     step: Tensor
     uses: Tensor
@@ -105,13 +107,15 @@ class Reconstruct(Task):
             return error
         self.uses += tokens.flatten().bincount(minlength=self.net.codes)
         gaps = F.mse_loss(latents, vectors.detach()) + 0.25 * F.mse_loss(vectors, latents.detach())
-        # Squared errors are far smaller than absolute ones, and would be drowned.
+        # An L2 loss is far smaller than an L1 loss, so the codebook loss is scaled to match.
         loss = error + (0.05 if self.recipe.squared else 1) * gaps
         if self.critic is None or self.step < self.recipe.adversarial_after:
             return loss
-        return loss + self.recipe.adversarial * self._contest(self.critic, pixels, rebuilt, error)
+        return loss + self.recipe.adversarial * self._adversarial_loss(
+            self.critic, pixels, rebuilt, error
+        )
 
-    def _contest(
+    def _adversarial_loss(
         self, critic: torch.nn.Module, pixels: Tensor, rebuilt: Tensor, error: Tensor
     ) -> Tensor:
         fixed = {name: weight.detach() for name, weight in critic.named_parameters()}
@@ -125,7 +129,7 @@ class Reconstruct(Task):
 
     @torch.no_grad()
     def _revive(self, latents: Tensor) -> None:
-        """Favours the outputs that are farthest from any code. The last fifth is left to settle."""
+        """Resets unused codes to outputs far from any code, except in the last fifth of a fit."""
         if self.step % _REVIVE_EVERY or self.step > 0.8 * self.recipe.steps:
             return
         if unused := int((self.uses == 0).sum()):

@@ -1,4 +1,4 @@
-"""VIPER (arXiv 2305.14343): how likely a model of expert videos finds each frame."""
+"""VIPER (arXiv 2305.14343): the likelihood of each frame under a model of expert videos."""
 
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -27,14 +27,22 @@ class ViperScoring(Scoring):
 
 
 class Viper(Predictive):
-    """Pays the log-likelihood of each frame's tokens, given the frames before it.
+    """Rewards the log-likelihood of each frame's tokens, given the frames before it.
 
     Args:
-        model: A folder from `rewardwrap fit viper`, or the authors' `videogpt.pt`.
-        score: "likelihood" of the newest frame, "joint" of its whole window, or minus the
-            "entropy" of the predictions for the newest frame.
-        standardise: By default, with the model's scores on the videos that it was fitted to.
-        config, task: For the authors' files: their config, and the task in their statistics.
+        model: A folder from `rewardwrap fit viper`, or a `videogpt.pt` of Diffusion Reward's code.
+        score: "likelihood" scores the newest frame, and "joint" the whole window of frames.
+            "entropy" is the negative entropy of the predictions for the newest frame.
+        device, precision, batch_size: How the model runs, as for `Similarity`.
+        **options: The options of `Reward`, and two for a checkpoint of the authors: `config` is
+            its Hydra config, and `task` names the entry of their statistics. By default,
+            `standardise` uses the model's scores on its training videos.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> model = rw.rewards.fit("viper", demo, "runs/viper", steps=2)  # A real fit omits steps.
+        >>> env = rw.make("Pendulum-v1", reward=rw.rewards.Viper(model, every=50))
     """
 
     kind = "viper"

@@ -1,4 +1,4 @@
-"""Pays for a vision-language model's belief that the task is done."""
+"""Rewards a vision-language model's probability that the task is done."""
 
 import os
 from collections.abc import Mapping
@@ -17,26 +17,37 @@ DEFAULT_MODEL = "Qwen/Qwen3-VL-8B-Instruct"
 
 
 class VLM(ClipScorer):
-    """Reads the probability of the model's next token. Nothing is sampled.
+    """Asks a vision-language model about the frames, and rewards the probability of its answer.
+
+    The score comes from the probabilities of the next token. Nothing is sampled.
 
     Args:
-        question: Scores each frame by P(Yes) / (P(Yes) + P(No)).
-        text: A task. Scores the episode so far by P(True), after a statement that it completes the
-            task, as TOPReward (arXiv 2602.19313) does. Either goal may be several wordings, which
-            are averaged and, with `goal_key`, a dict of goals or a template such as "{task}".
         model: A hub id or a folder. With `url`, the server's name for its model.
+        question: Scores each frame by P(Yes) / (P(Yes) + P(No)). A list of wordings is averaged.
+        text: A task, in place of `question`. The prompt states that the episode so far completes
+            the task, and the score is P(True), as in TOPReward (arXiv 2602.19313).
+        goal_key: The entry of the reset's options or info that selects each episode's goal. The
+            goal is then a dict of goals, or a template such as "{task}".
         url: An OpenAI-compatible server, such as "http://localhost:8000/v1".
-        prompt: The words that follow the frames, with "{}" where the goal belongs.
-        output: "probability", or its logarithm, "log_probability".
-        frames: In a clip. By default 1 for a question, and 8 for a text.
-        every: By default 1 for single frames, and 16 for clips.
-        window: The steps that a clip looks back over. By default "episode".
-        batch_size: The most clips in one pass through the model, or the most open requests.
+        prompt: The words that follow the frames, with "{}" in the place of the goal.
+        output: "probability" or "log_probability".
+        frames: The frames in a clip. The default is 1 for a question and 8 for a text.
+        every: The steps between model calls. The default is 1 for frames and 16 for clips.
+        window: The steps that a clip covers. The default is "episode".
+        batch_size: The most clips in one forward pass, or the most concurrent requests.
         device, precision: As for `Similarity`.
-        processor: Keywords for the model's processor, such as its image size.
+        processor: Keyword arguments for the model's processor, such as its image size.
         api_key_env: The environment variable that holds the server's key.
-        extra_body: Further fields for each request.
-        timeout, retries: As in `Connection`.
+        extra_body: More fields for each request.
+        timeout: The seconds to wait for each try of a request.
+        retries: How often a failed request is tried again.
+        **options: `pay`, `gamma` and the options of `Reward`.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> server = {"url": "http://localhost:8000/v1", "model": "Qwen/Qwen3-VL-8B-Instruct"}
+        >>> reward = rw.rewards.VLM(question="Is the pendulum upright?", **server)
+        >>> env = rw.make("Pendulum-v1", reward=reward)  # No request is sent before the first step.
     """
 
     kind = "vlm"

@@ -1,4 +1,4 @@
-"""The two ways to ask a model, and what a model must offer."""
+"""The two forms of prompt, and the interface of a model."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -9,14 +9,14 @@ SLOT = "{}"
 
 
 class Form(NamedTuple):
-    """How a goal becomes a prompt, and the next token a score.
+    """How a goal becomes a prompt, and how the next token becomes a score.
 
     Attributes:
         prompt: The words after the frames, with `SLOT` for the goal.
-        answers: The word that agrees, and the word that does not.
-        is_relative: Whether the first answer is weighed against the second, or against all tokens.
+        answers: The positive answer and the negative answer.
+        is_relative: Whether the probability is normalised over the two answers, not all tokens.
         is_open: Whether the answer continues the user's turn, instead of beginning the reply.
-        frames: How many the model sees by default.
+        frames: The default number of frames in a clip.
     """
 
     prompt: str
@@ -39,7 +39,7 @@ STATEMENT = Form(
 
 class Model(Protocol):
     def log_probabilities(self, clips: np.ndarray, prompts: Sequence[Sequence[str]]) -> np.ndarray:
-        """For uint8 clips (B, T, H, W, 3) with N prompts each, those of the answers, (B, N, 2)."""
+        """Scores both answers, (B, N, 2), for uint8 clips (B, T, H, W, 3) with N prompts each."""
 
 
 def word_of(token: str) -> str:

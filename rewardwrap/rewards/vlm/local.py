@@ -21,7 +21,7 @@ from rewardwrap.extras import require
 from rewardwrap.rewards.vlm.forms import QUESTION, STATEMENT, Form, word_of
 
 _SHARES_PREFIX = {"idefics3", "qwen3_vl"}
-"""Kinds of model that are known to give the same logits from a cache of a prompt's frames."""
+"""The model types that are known to give the same logits when the frames' prefix is cached."""
 
 _TILING = {"idefics3", "smolvlm"}
 """Kinds of model whose processors would enlarge even a small frame, and cut it into 17 tiles."""
@@ -33,7 +33,7 @@ _running = threading.Lock()
 
 
 class LocalModel:
-    """The processor is read at once, so that a wrong name fails early. The weights load on use."""
+    """Loads the processor at once, so that a wrong name fails early, and the weights on use."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class LocalModel:
         return logs
 
     def _after_prefix(self, model: Any, images: list[Any], chats: list[list[str]]) -> list[Tensor]:
-        """Runs the frames once, and then each of the wordings that follow them."""
+        """Runs the frames once, and reuses their key-value cache for each wording."""
         processor, keyword = _processor(self._source), cache_keyword(model)
         head = "".join(chats[0][0].rpartition(processor.image_token)[:2])
         inputs = self._inputs(images, [head] * len(images)).to(model.device, model.dtype)
@@ -172,7 +172,7 @@ def _load(source: str) -> nn.Module:
 
 
 def _refined(ids: list[int], head: nn.Linear, inputs: tuple[Tensor], logits: Tensor) -> Tensor:
-    """Redoes the answers' logits in fp32. In bf16, a score would move in steps of up to 0.03."""
+    """Recomputes the answers' logits in fp32. In bf16, a score moves in steps of up to 0.03."""
     bias = None if head.bias is None else head.bias[ids].float()
     logits = logits.float()
     logits[..., ids] = F.linear(inputs[0].float(), head.weight[ids].float(), bias)

@@ -16,13 +16,13 @@ from rewardwrap.connection import Connection, read_key
 from rewardwrap.rewards.vlm.forms import Form, word_of
 
 KEY_VARIABLE = "REWARDWRAP_API_KEY"
-"""It is not OPENAI_API_KEY, which would send that key to whichever server a spec names."""
+"""The default is not OPENAI_API_KEY, because that key would go to any server that a spec names."""
 
 _REQUEST = {"max_tokens": 1, "temperature": 1, "logprobs": True, "top_logprobs": 20}
 """OpenAI and vLLM list at most 20 tokens. Some servers scale their list by the temperature."""
 
 _FLOOR = 1e-12
-"""The least probability of a word, as servers write a probability of zero as -9999 or lower."""
+"""The lowest probability of an answer. Servers report a probability of 0 as -9999 or lower."""
 
 
 class ServedModel:
@@ -61,7 +61,7 @@ class ServedModel:
             return np.array(list(pool.map(self._ask_each, clips, prompts)))
 
     def _ask_each(self, clip: np.ndarray, prompts: Sequence[str]) -> list[np.ndarray]:
-        """A clip's prompts go in turn, so that the server has its frames cached after the first."""
+        """Sends a clip's prompts one after another, so that the server can cache the frames."""
         images = [{"type": "image_url", "image_url": {"url": _data_url(frame)}} for frame in clip]
         return [self._ask([*images, {"type": "text", "text": prompt}]) for prompt in prompts]
 
@@ -87,7 +87,7 @@ class ServedModel:
                 "with extra_body=."
             )
         chances = np.exp(logs)
-        # A word that is not listed gets the most that an unlisted token could have.
+        # An unlisted answer gets the highest probability that an unlisted token can have.
         unlisted = min(chances.min(), 1 - chances.sum())
         found = [chances[words == a].sum() if a in words else unlisted for a in self._form.answers]
         return np.log(np.clip(found, _FLOOR, 1))
