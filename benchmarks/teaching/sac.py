@@ -116,8 +116,8 @@ class SAC:
             ended[step] = terminated or truncated
             credit = np.asarray(info.get("step_rewards", [reward]))[-1 - step :]
             replay[step + 1 - len(credit) : step + 1, -2] += credit  # Late rewards go back.
-            if len(credit) == 1 or credit.any():
-                paid = step + 1
+            # A step is sampled once it has been paid, or is too old to be paid any more.
+            paid = step + 1 if credit.any() else max(paid, step + 2 - len(credit))
             observation = self.env.reset()[0] if ended[step] else following
             if step >= WARM_UP and paid:
                 self._update(*self._batch(replay[:paid], ended))
