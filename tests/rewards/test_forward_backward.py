@@ -103,6 +103,21 @@ def test_steps_pair_each_action_with_the_frame_before_it_and_span_no_reset(every
     assert term.state()["steps"].tolist() == cut_off + ended
 
 
+def test_a_background_that_all_frames_share_does_not_change_the_values():
+    def values(background, contrast):
+        learner = Learner(1, 1, Training(**SMALL), torch.device("cpu"), {})
+        levels, actions = background + contrast * np.arange(5.0)[:, None], np.ones((4, 1))
+        for _ in range(3):
+            learner.update(np.hstack([levels[:-1], actions, levels[1:], actions, 0 * actions]))
+        state = learner.state(weights_only=True)
+        assert state["feature_mean"] == pytest.approx([background + 1.5 * contrast])
+        assert state["feature_std"] == pytest.approx([1.25**0.5 * contrast])
+        return learner.values(levels[:-1], actions, levels[-1:]).numpy()
+
+    assert values(200, 0.25) == pytest.approx(values(0, 1), abs=1e-4)
+    assert np.ptp(values(200, 0.25)) > 0.1
+
+
 def test_nothing_follows_a_terminal_step():
     def loss(terminal, next_action):
         learner = Learner(1, 1, Training(**SMALL, q=0.1), torch.device("cpu"), {})

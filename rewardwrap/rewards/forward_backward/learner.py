@@ -68,6 +68,9 @@ class Learner:
         if target := with_prefix(state, "target/"):
             self._target.load_state_dict(target)
         self.updates = int(state.get("updates", 0))
+        # A state that 0.1.0 saved was trained on raw features, and has neither entry.
+        self._mean = self._tensor(state.get("feature_mean", np.zeros(features)))
+        self._std = self._tensor(state.get("feature_std", np.ones(1)))
         self.forget()
         if "steps" in state:
             self._steps, self.seen = state["steps"], int(state["seen"])
@@ -89,8 +92,9 @@ class Learner:
     @torch.no_grad()
     def values(self, states: np.ndarray, actions: np.ndarray, goals: np.ndarray) -> Tensor:
         """Returns the minimum of F(s, z, a) . z over both heads. z is the mean B of `goals`."""
-        z = on_sphere(self._maps.backward(self._tensor(goals)).mean(0))
-        forward = self._maps(self._tensor(states), z.expand(len(states), -1), self._tensor(actions))
+        z = on_sphere(self._maps.backward(self._standardised(self._tensor(goals))).mean(0))
+        features = self._standardised(self._tensor(states))
+        forward = self._maps(features, z.expand(len(states), -1), self._tensor(actions))
         return (forward @ z).amin(0)
 
     def update(self, steps: np.ndarray | None = None) -> dict[str, Tensor]:
@@ -101,6 +105,8 @@ class Learner:
             steps = self._steps[
                 random.integers(min(self.seen, training.capacity), size=training.batch)
             ]
+        if not self.updates:
+            self._fit_standardisation(steps[:, : self.sizes[0]])
         z = on_sphere(self._tensor(random.standard_normal((len(steps), training.z_dim))))
         parts = self._losses(self._tensor(steps), z)
         total = parts["measure"] + training.ortho * parts["ortho"] + training.q * parts.get("q", 0)
@@ -112,6 +118,7 @@ class Learner:
 
     def state(self, weights_only: bool) -> State:
         state = {"sizes": np.array(self.sizes), "updates": np.array(self.updates)}
+        state |= as_arrays({"feature_mean": self._mean, "feature_std": self._std})
         if not weights_only:
             state |= as_arrays(self._target.state_dict(), "target/")
             state |= {"steps": self._steps[: self.seen], "seen": np.array(self.seen)}
@@ -119,6 +126,7 @@ class Learner:
 
     def _losses(self, steps: Tensor, z: Tensor) -> dict[str, Tensor]:
         state, action, after, next_action, terminal = steps.split([*self.sizes, *self.sizes, 1], 1)
+        state, after = self._standardised(state), self._standardised(after)
         future = self._training.gamma * (1 - terminal) * self._target(after, z, next_action)
         target = (future @ self._target.backward(after).T).amin(0)
         forward, backward = self._maps(state, z, action), self._maps.backward(after)
@@ -129,6 +137,16 @@ class Learner:
         if self._training.q:
             parts["q"] = losses.q_loss(forward, backward, z, (future * z).sum(-1).amin(0))
         return parts
+
+    def _fit_standardisation(self, features: np.ndarray) -> None:
+        """Frames of one scene share most of their features. Unless the mean is removed, B maps
+        every frame to nearly the same z, and the reward is a constant.
+        """
+        std = features.var(0, dtype=float).mean(keepdims=True) ** 0.5
+        self._mean, self._std = self._tensor(features.mean(0)), self._tensor(std + (std < 1e-6))
+
+    def _standardised(self, features: Tensor) -> Tensor:
+        return (features - self._mean) / self._std
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return upload(np.asarray(array, np.float32), self._device)
