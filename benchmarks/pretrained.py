@@ -66,9 +66,10 @@ def rewards(task: Task) -> Iterator[tuple[str, dict[str, Any], int]]:
     yield "text, X-CLIP", {**text, "encoder": "xclip", "every": 16}, 1
     yield "video, X-CLIP", {"type": "similarity", "video": task.demo, "every": 16}, 1
     for align in ("time", "initial", "sequence", "orca", "ot", "temporal_ot"):
-        sampling = {} if align == "orca" else {"stride": 2}
+        published = {"demo_frames": 20, "temperature": 1, "smoothing": 3}
+        own = published if align == "orca" else {"stride": 2}
         spec = {"type": "tracking", "demo": task.demo, "align": align, "size": 84}
-        yield f"tracking, {align}", spec | sampling, 1
+        yield f"tracking, {align}", spec | own | {"encoder": "dinov2"}, 1
     learned = {"type": "forward_backward", "video": task.demo, "size": 84, "warmup": 300}
     yield "forward_backward", {**learned, "training": {"learning_rate": 1e-3, "tau": 0.1}}, 1
 

@@ -17,11 +17,12 @@ from rewardwrap.integrations.rollouts import random_policy, record_episode
 TASK = TASKS[1]
 RANDOM_SHARES = [0] * 5 + [0.45] * 5 + [1] * 5
 DEMO = str(TASK.demos / "0.mp4")
+ORCA = {"demo_frames": 20, "temperature": 1, "smoothing": 3}
 DINOV2 = {"encoder": "dinov2", "size": 84}
 REWARDS = [
     {"type": "progress", "demo": str(TASK.demos)},
     {"type": "similarity", "image": DEMO, "name": "goal frame (DINOv2)", **DINOV2},
-    {"type": "tracking", "demo": DEMO, "name": "ORCA (DINOv2)", **DINOV2},
+    {"type": "tracking", "demo": DEMO, "name": "ORCA (DINOv2)", **DINOV2, **ORCA},
 ]
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import rewardwrap as rw
 from rewardwrap.engine import inputs
+from rewardwrap.media.statistics import Statistics
 from rewardwrap.rewards.tracking import SETTINGS, demos
 from rewardwrap.rewards.tracking.alignment import Orca, best_start, smoothed
 from rewardwrap.rewards.tracking.transport import in_band, transport_costs
@@ -69,9 +70,49 @@ def test_orca_on_a_worked_example():
 
 
 def test_orca_wants_the_order_kept_and_the_goal_held():
-    reward = tracking(video(0, 2, 4), "orca", smoothing=1)
+    reward = tracking(video(0, 2, 4), "orca", temperature=1)
     assert np.log(earned(reward, 0, 2, 4, 4, 1)) == pytest.approx([-2, 0, 0, -3])
     assert np.log(earned(reward, 0, 4, 4)) == pytest.approx([-2, -2])
+
+
+@pytest.mark.parametrize("unit", [1, 20])
+def test_orca_takes_its_temperature_from_the_demo_so_the_scale_of_costs_does_not_matter(unit):
+    # Staying at 0 costs 3 units on average, so three frames give a temperature of 3 units.
+    reward = tracking(video(0, 2 * unit, 4 * unit), "orca")
+    assert np.log(earned(reward, 0, 0)) == pytest.approx([-(2 + 4) / 3])
+    assert np.log(earned(reward, 0, 2 * unit, 4 * unit)) == pytest.approx([-2 / 3, 0])
+
+
+def test_orca_takes_a_demo_in_which_nothing_moves():
+    assert np.log(earned(tracking(video(4), "orca"), 0, 3)) == pytest.approx([-1])
+
+
+def test_orca_pays_far_less_once_the_agent_leaves_a_goal_that_the_demo_holds():
+    # Five frames give a temperature of 5 * 9 / 3. Twenty would pay exp(-0.15) for leaving.
+    reward = tracking(video(0, *[9] * 39), "orca")
+    assert np.log(earned(reward, 0, 9, 0)) == pytest.approx([0, -9 / 15])
+
+
+def test_the_default_encoder_sees_where_things_are():
+    settings = rw.rewards.Tracking(video(0, 1)).settings
+    assert settings["encoder"] == {"model": "dinov2", "tokens": "patches"}
+
+
+def test_statistics_of_the_first_release_keep_its_defaults(tmp_path):
+    demo, path = video(0, *[9] * 39), tmp_path / "statistics.json"
+    old = {"type": "tracking", "encoder": "Level", "temperature": None, "demo_frames": None}
+    Statistics(0, 1, settings=old).save(path)
+    reward = tracking(demo, "orca", standardise=path)
+    first = tracking(demo, "orca", temperature=1, smoothing=3, demo_frames=20)
+    assert earned(reward, 0, 9, 9, 9, 8) == earned(first, 0, 9, 9, 9, 8)
+    assert np.log(earned(reward, 0, 9, 9, 9, 8))[-1] == pytest.approx(-1 / 3)
+    Statistics(0, 1, settings=old | {"encoder": "dinov2"}).save(path)
+    assert rw.rewards.Tracking(demo, standardise=path).settings["encoder"] == "dinov2"
+
+    fitted = rw.fit_statistics(tracking(demo, "orca"), [video(0, 9, 0)], path)
+    assert fitted.mean == pytest.approx((1 + math.exp(-9 / 15)) / 2)
+    reward = tracking(demo, "orca", standardise=path)
+    assert earned(reward, 0, 9, 0) == pytest.approx([1, -1])
 
 
 @given(sides, sides, st.integers(1, 4), st.integers(1, 5), seeds)

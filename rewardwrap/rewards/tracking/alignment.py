@@ -14,7 +14,7 @@ def best_start(scores: np.ndarray, span: int, discount: float) -> np.ndarray:
     steps, frames = scores.shape
     span = min(span, steps, frames)
     fits = np.mean([scores[k : steps - span + 1 + k, k] for k in range(span)], axis=0)
-    # Shrinking a negative fit would favour late starts, so the worst is moved to zero.
+    # Discounting a negative fit would favour late starts, so the fits are shifted to start at 0.
     start = np.argmax((fits - fits.min()) * discount ** np.arange(len(fits)))
     times = np.arange(steps)
     return scores[times, np.clip(times - start, 0, frames - 1)]
@@ -33,10 +33,10 @@ def smoothed(cost: np.ndarray, span: int) -> np.ndarray:
 
 
 class Orca:
-    """Ordered coverage (arXiv 2502.05397) of one demo, a step at a time and in logs.
+    """Ordered coverage (arXiv 2502.05397) of one demo, computed step by step in log space.
 
     Args:
-        smoothing: As `smoothed`, but looking back, since the future is not known yet.
+        smoothing: As in `smoothed`, but over past steps, because future steps are not known yet.
     """
 
     def __init__(self, temperature: float, smoothing: int) -> None:
@@ -45,7 +45,7 @@ class Orca:
         self._covered = np.full(1, -np.inf)
 
     def advance(self, cost: np.ndarray) -> np.ndarray:
-        """The costs of new steps, (T, M), to their rewards, (T,)."""
+        """Returns the rewards (T,) for the costs (T, M) of new steps."""
         known = cost if self._recent is None else np.concatenate([self._recent, cost])
         self._recent = known[-self._smoothing :]
         cost = smoothed(known[::-1, ::-1], self._smoothing)[::-1, ::-1][-len(cost) :]
@@ -55,6 +55,6 @@ class Orca:
         for t, sums in enumerate(np.cumsum(cost / -self._temperature, axis=1)):
             lead = np.maximum.accumulate(np.maximum(self._covered - sums, 0))
             self._covered = lead + sums
-            # The last frame earns nothing for having been seen, so the agent has to stay there.
+            # Past visits to the last frame do not count, so the agent has to stay there.
             logs[t] = sums[-1] + (lead[-2] if len(sums) > 1 else 0)
         return np.exp(logs)

@@ -1,4 +1,4 @@
-"""The demos of one task, and how alike any frame is to each of theirs."""
+"""The demos of one task, and the similarity of any frame to each demo frame."""
 
 import functools
 import itertools
@@ -15,11 +15,11 @@ MAX_FRAMES = 4096
 
 
 class Demos:
-    """Reads them at once, and embeds them on first use.
+    """Reads the videos at once, and embeds them on first use.
 
     Args:
-        stride: Keep one frame in this many, and the last.
-        limit: Or else keep this many of each demo, evenly spread.
+        stride: Keeps one frame in this many, and the last frame.
+        limit: In place of `stride`, keeps this many evenly spaced frames of each demo.
     """
 
     def __init__(
@@ -40,11 +40,11 @@ class Demos:
         self._columns = [slice(start, end) for start, end in itertools.pairwise(ends)]
 
     def scores(self, seen: Tensor) -> Tensor:
-        """Embeddings (T, D) against the frames of all the demos, end to end."""
+        """Scores embeddings (T, D) against the concatenated frames of all demos."""
         return compare(self._score, seen, *self._embedded)
 
     def split(self, scores: np.ndarray) -> list[np.ndarray]:
-        """Those scores as a table (T, M) for each demo."""
+        """Splits the result of `scores` into one table (T, M) for each demo."""
         table = scores.astype(float)
         return [table[:, columns] for columns in self._columns]
 
@@ -63,7 +63,7 @@ class Demos:
 
 
 def steps_of(table: np.ndarray) -> np.ndarray:
-    """Leaves out the demo's reset frame, unless it has no other."""
+    """Drops the column of the demo's reset frame, unless it is the only column."""
     return table[:, 1:] if table.shape[1] > 1 else table
 
 

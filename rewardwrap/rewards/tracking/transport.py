@@ -9,10 +9,10 @@ _LARGEST_SCALING = 1e60
 def transport_costs(
     cost: np.ndarray, epsilon: float, iterations: int, band: int | None = None
 ) -> np.ndarray:
-    """What each step pays under Sinkhorn's plan with uniform marginals: (T, M) to (T,).
+    """Returns each step's cost (T,) under Sinkhorn's plan for `cost` (T, M) and uniform marginals.
 
-    The iterates are those of the log domain at the price of matrix-vector products: the kernel is
-    built around potentials that keep it in range, and rebuilt when the scalings stray from them.
+    This is stabilised Sinkhorn. The iterations are matrix-vector products, and scalings that grow
+    too large are absorbed into the kernel. The result equals that of the log-domain algorithm.
 
     Args:
         band: Mass moves only this near the diagonal, in steps of the shorter side.
@@ -35,7 +35,7 @@ def transport_costs(
 
 
 def in_band(steps: int, frames: int, band: int) -> np.ndarray:
-    """|t - j| <= band, stretched to unequal lengths. From a band of 1, a plan always fits in it."""
+    """The mask |t - j| <= band, stretched to unequal lengths. A plan exists for any band >= 1."""
     middles = (2 * np.arange(steps)[:, None] + 1) * frames
     others, reach = (2 * np.arange(frames) + 1) * steps, 2 * band * max(steps, frames)
     return (others >= middles - reach) & (others <= middles + reach)
