@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.teaching.sac import SAC
-from benchmarks.teaching.tasks import FOLDER, Task, observed, rewarded
+from benchmarks.teaching.tasks import FOLDER, Task, rewarded
 from rewardwrap.integrations.agents import learn, make_agent
 from rewardwrap.integrations.rollouts import Policy, random_policy, record_episode, true_return
 from rewardwrap.media.files import replacing
@@ -61,7 +61,7 @@ def run(task: Task, reward: str, seed: int) -> dict:
     with Curve(rewarded(task, reward)) as env:
         policy = train(task, env, seed)
     result = {"task": task.name, "reward": reward, "seed": seed, "steps": task.steps}
-    with observed(task, task.make(), reward) as testing:
+    with task.make() as testing:
         result["return"] = true_return(testing, policy, EPISODES, EVALUATION_SEED)
         if reward == "true":
             random = random_policy(testing, seed)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-from gymnasium.wrappers import TimeAwareObservation, TimeLimit
 
 import rewardwrap as rw
 from rewardwrap.demos import find_videos
@@ -61,30 +60,16 @@ TASKS = [
 ]
 
 
-PEERS = {"ORCA": "orca", "TemporalOT": "temporal_ot"}
-
-
 def rewarded(task: Task, reward: str) -> gym.Env:
     """The env that an agent trains in. No setting depends on the task's name."""
     if reward == "true":
         return task.make()
     demos = find_videos(task.demos)
-    if reward in PEERS:
-        spec = {"type": "tracking", "demo": demos, "align": PEERS[reward], "size": 84}
-        spec |= {"every": 16} if reward == "ORCA" else {"stride": task.frames_per_step}
-    elif reward == "DINOv2":  # The goal is the last frame of each demo.
+    if reward == "DINOv2":  # The goal is the last frame of each demo.
         spec = {"type": "similarity", "image": demos, "size": 84, "every": 16}
     else:
         spec = {"progress": demos, "progress, one demo": demos[0]}[reward]
-    return observed(task, task.make(reward=spec, quality="draft"), reward)
-
-
-def observed(task: Task, env: gym.Env, reward: str) -> gym.Env:
-    """Tracking rewards depend on the time, so their agents are told it."""
-    if reward not in PEERS:
-        return env
-    limited = env if env.spec.max_episode_steps else TimeLimit(env, 1000 // task.repeat)
-    return TimeAwareObservation(limited, normalize_time=True)
+    return task.make(reward=spec, quality="draft")
 
 
 def runs() -> Iterator[tuple[Task, str, int]]:
@@ -92,5 +77,4 @@ def runs() -> Iterator[tuple[Task, str, int]]:
     for reward in ("true", "progress"):
         yield from ((task, reward, seed) for task in TASKS for seed in range(task.seeds))
     yield from ((task, "progress, one demo", seed) for task in TASKS[:2] for seed in range(3))
-    yield from ((task, peer, 0) for task in TASKS[:3] for peer in PEERS)
     yield from ((task, "DINOv2", 0) for task in TASKS if task.listed)

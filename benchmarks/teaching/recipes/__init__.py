@@ -1,0 +1,1 @@
+"""The teaching benchmark for the recipes in docs/examples/recipes."""
