@@ -54,10 +54,10 @@ ROWS = [
     Row("contrastive", 8000),
     Row("genrl", 8000, seeds=(1,)),
     Row("genrl", 12_000),
-    Row("diffusion", 6000, seeds=(1,)),
-    Row("forward_backward", 6000),
-    Row("sparse", 6000),
-    Row("diffusion", 8000, "hanging"),
+    Row("diffusion", 6000, seeds=(1, 2, 3)),
+    Row("forward_backward", 6000, seeds=(1, 2, 3)),
+    Row("sparse", 6000, seeds=(1, 2, 3)),
+    Row("diffusion", 8000, "hanging", seeds=(1,)),
     Row("sparse", 8000, "hanging"),
 ]
 
