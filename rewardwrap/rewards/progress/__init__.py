@@ -1,4 +1,4 @@
-"""The default reward: how far along its demos an episode has come."""
+"""The default reward, which estimates how far along its demos an episode has come."""
 
 import functools
 import operator
@@ -24,25 +24,45 @@ from rewardwrap.rewards.progress.poses.route import PoseRoute, SelfCheckFailed, 
 from rewardwrap.simulators.replica import CannotPose, NotMuJoCo
 
 ALIVE = 0.05
-"""The least that a step pays, so that going on always beats failing."""
+"""The alive bonus: the least that a step pays, so that continuing always beats failing."""
 
 
 class Progress(Reward):
     """Pays each step from 0.05 to 1 for how far along the demos the episode has come.
 
-    Where MuJoCo simulates an arm with objects or a goal that moves, it reads poses off the demos
-    with a copy of the simulator, and then pays from the simulator's state. Elsewhere it compares
-    pixels, with frames from the agent's own episodes as negative examples.
+    The reward takes one of two routes. If MuJoCo simulates an arm with objects, or a goal that
+    moves, it estimates poses from the demos with a copy of the simulator, and then pays from the
+    simulator's state. Otherwise it compares pixels, with frames from the agent's own episodes as
+    negative examples.
 
     Args:
-        demo: Videos of the task being done, from its start.
-        encoder: A pretrained model of images, in place of the blurred picture. It implies pixels.
-        route: "pixels" never reads the simulator, and "poses" raises an error if it cannot.
-        gamma: At least the agent's discount. A success is paid as 1 a step for ever at this rate.
-            By default it is 0.99, or the agent's if an integration reports a higher one.
-        on_termination: What `terminated` means. "auto" compares the last frames with the demos'.
+        demo: Videos that show the task from its start, through the env's camera.
+        encoder: A pretrained image model, in place of the blurred frame. It implies the pixel
+            route.
+        route: "auto", "pixels" or "poses". "pixels" never reads the simulator. "poses" raises an
+            error if the poses cannot be estimated.
+        gamma: At least the agent's discount. A successful termination pays 1 / (1 - gamma), the
+            value of 1 per step for ever. By default it is 0.99, or the agent's discount if a
+            trainer integration reports a higher one.
+        on_termination: What `terminated` means in this env: "success", "failure", or "auto", which
+            compares the last frames with the demos'.
         goal_key: With a dict of demos, the entry of the reset's options or info that picks one.
-        seed: For the choice of which of the agent's frames are kept.
+        seed: The seed for sampling the agent's frames as negatives.
+        device: The encoder's device. "auto" is CUDA if it is available.
+        precision: The encoder's precision: "fp32", "bf16", "fp16" or "auto".
+        batch_size: The most frames in one forward pass of the encoder.
+        **options: The options of `Reward`.
+
+    Raises:
+        ValueError: If a demo has only one frame, or nothing moves in the demos. At the first reset,
+            if a demo clearly shows another camera or scene than the env.
+
+    Example:
+        >>> import rewardwrap as rw
+        >>> demo = "docs/examples/pendulum.mp4"
+        >>> values = rw.score(rw.rewards.Progress(demo), demo)
+        >>> bool(values[0] < 0.5 < values[-1])  # The pendulum starts low, and ends upright.
+        True
     """
 
     kind = "progress"
@@ -80,21 +100,22 @@ class Progress(Reward):
             size = view.size or with_area(filmed, PIXELS.side)
             self._pixel_view = view._replace(size=size, quality=view.quality or "draft")
         else:
-            from rewardwrap import encoders  # It brings in torch, which the default does without.
+            from rewardwrap import encoders  # This imports torch, which the default does not need.
 
             self._encoder = encoders.of_images(
                 encoder, device=device, precision=precision, batch_size=batch_size
             )
             self._pixel_view = self._encoder.view(view)
         self.pixels = self._pixel_route()
-        self._take(self.pixels)
-        self.best_returns = dict.fromkeys(self._goals.by_name, 0.0)  # Of truncated episodes.
+        self._use_route(self.pixels)
+        # The highest return of a truncated episode, for each goal.
+        self.best_returns = dict.fromkeys(self._goals.by_name, 0.0)
         self._is_loaded = False
         self._run: Run | None = None
 
     @property
     def route(self) -> str:
-        """What it pays from: "pixels" or, from the first reset on, perhaps "poses"."""
+        """The route in use: "pixels", or "poses" once the first reset has chosen that."""
         return "pixels" if self._route is self.pixels else "poses"
 
     @property
@@ -116,14 +137,14 @@ class Progress(Reward):
         }
 
     def set_discount(self, gamma: float) -> None:
-        """Raises what a success pays, if need be, so that an agent with this discount finishes."""
+        """Raises the success bonus if necessary, so that an agent with this discount finishes."""
         if not 0 <= check_finite("gamma", gamma) <= 1:
             raise ValueError(f"The agent's gamma must be from 0 to 1, got {gamma}.")
-        # Without a discount there is no sum for ever, and the best return so far is the bound.
+        # At gamma = 1 the infinite sum diverges, so the best return so far is used as the bound.
         self.gamma = max(self.settings["gamma"], gamma) if gamma < 1 else None
 
     def keep_to_pixels(self) -> None:
-        """Acts as `route="pixels"` would have."""
+        """Restricts the reward to the pixel route, as `route="pixels"` does."""
         if "poses" in (self._wanted, self.route):
             raise ValueError(f"Reward {self.name!r} pays from poses, and so needs no frames.")
         self._wanted = "pixels"
@@ -140,12 +161,12 @@ class Progress(Reward):
         self._goals.match(self, run, strict=self._encoder is None)
         if any(map(operator.is_not, given.values(), self._goals.by_name.values())):
             self.pixels = self._pixel_route()
-            self._take(self.pixels)
+            self._use_route(self.pixels)
         if self._wanted != "pixels":
             self._try_poses(run)
 
     def read_video(self, video: Video) -> np.ndarray:
-        """What the pose route's sensor would have read at each frame of a video."""
+        """Estimates the pose route's sensor reading for each frame of a video."""
         if self._run is None or not isinstance(self._route, PoseRoute):
             raise ValueError(
                 f"Reward {self.name!r} pays from poses, and needs its simulator to read them off a "
@@ -181,7 +202,7 @@ class Progress(Reward):
         }
 
     def load_state(self, state: State) -> None:
-        """The state decides the route, so that it goes on paying what it paid."""
+        """Loads a state, and takes the route that it was saved with, so that it pays the same."""
         by_goal: dict[str, State] = {}
         for full_key, array in state.items():
             goal, _, key = full_key.rpartition("/")
@@ -193,9 +214,11 @@ class Progress(Reward):
             raise ValueError(f"The state pays from {route}, but this reward from {self._wanted}.")
         if route == "pixels":
             self.pixels.load_state(by_goal)
-        self._take(self.pixels if route == "pixels" else PoseRoute.from_state(self._goals, by_goal))
+        self._use_route(
+            self.pixels if route == "pixels" else PoseRoute.from_state(self._goals, by_goal)
+        )
         self.best_returns.update(
-            {g: float(own.get("best_return", 0)) for g, own in by_goal.items()}
+            {g: float(saved.get("best_return", 0)) for g, saved in by_goal.items()}
         )
         self._is_loaded = True
 
@@ -203,7 +226,7 @@ class Progress(Reward):
         return {**super().__getstate__(), "_run": None}
 
     def _wanted_route(self, route: str, encoder: Any) -> str:
-        """The route that was asked for, or that the other arguments only make sense with."""
+        """Returns the route that was requested, or that the other arguments imply."""
         check_choice("route", route, ("auto", "pixels", "poses"))
         if encoder is not None and route == "poses":
             raise ValueError('An encoder is for pixels, so leave it out with route="poses".')
@@ -218,11 +241,11 @@ class Progress(Reward):
         return PixelRoute(self._goals, view, view.size or self._encoder.size, embed, self._seed)
 
     def _try_poses(self, run: Run) -> None:
-        """Takes the pose route if it can. In a MuJoCo env, it says which route it has taken."""
+        """Takes the pose route if possible. In a MuJoCo env, prints which route was taken."""
         learners = self.pixels.learners.items()
         cyclic = {goal for goal, each in learners if each.demos.examples.are_cyclic}
         try:
-            self._take(PoseRoute.from_demos(self._goals, cyclic, self._pose_view, run))
+            self._use_route(PoseRoute.from_demos(self._goals, cyclic, self._pose_view, run))
         except CannotPose as reason:
             if self._wanted == "poses":
                 raise ValueError(f"Reward {self.name!r} cannot pay from poses: {reason}.") from None
@@ -235,7 +258,7 @@ class Progress(Reward):
             message = "read poses off its demos, and pays from the simulator's state"
             print(f'Reward {self.name!r} {message}. route="pixels" prevents that.', file=sys.stderr)
 
-    def _take(self, route: PixelRoute | PoseRoute) -> None:
+    def _use_route(self, route: PixelRoute | PoseRoute) -> None:
         self._route = route
         if isinstance(route, PoseRoute):
             self.declare(view=None, first_frame=False, sensor=read_pose)
@@ -248,7 +271,7 @@ class Progress(Reward):
         return self.on_termination == "success"
 
     def ending(self, goal: str, succeeded: bool, value: float) -> float:
-        """What a termination adds to the `value` of its own step."""
+        """Returns the amount that a termination adds to the `value` of its step."""
         added = success_value(self.gamma, self.best_returns[goal]) - value if succeeded else 0.0
         if (statistics := self.schedule.statistics) is not None:
             added += standardising_offset(statistics.mean, self.gamma, succeeded)

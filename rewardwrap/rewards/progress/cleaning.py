@@ -1,6 +1,6 @@
-"""Reads a demo without what a recorder or an editor added to it.
+"""Reads a demo, and removes what a recorder or an editor added to it.
 
-One foreign frame would be the biggest change in the demo, and so be taken for most of the task.
+One stray frame would be the largest change in the demo, and would be labelled as most of the task.
 """
 
 import warnings
@@ -21,9 +21,10 @@ from rewardwrap.rewards.progress.stray_frames import (
 
 _FRAMES = 1000
 _THUMBNAIL = (21, 21)
-_BLACK = 10  # In grey levels.
-_BUSY_SHARE = 0.75  # Of the frames read from a long video that mostly idles.
-_MOSTLY_IDLE = 0.15  # A video mostly idles if less than this part of it is busy.
+_BLACK = 10  # A line is part of a black bar up to this grey level.
+# In a long video that mostly idles, this fraction of the samples is from its active parts.
+_BUSY_SHARE = 0.75
+_MOSTLY_IDLE = 0.15  # A video mostly idles if less than this fraction of it is active.
 
 
 class CleanDemo(NamedTuple):
@@ -32,8 +33,8 @@ class CleanDemo(NamedTuple):
     Attributes:
         frames: uint8 (T, H, W, 3).
         moves: Whether anything in it changes.
-        barred: Whether black bars were cut from it.
-        overlays: What was painted out of it.
+        barred: Whether black bars were cropped from it.
+        overlays: The overlays that were removed from it.
     """
 
     frames: np.ndarray
@@ -68,7 +69,7 @@ def read_clean(video: Video, view: View) -> CleanDemo:
             kept = kept[~stray]
 
     if any(width) and np.ptp([bars(frame) for frame in frames[kept]], axis=0).max() > 1:
-        width = (0, 0)  # Bars stay where they are. This is a thing on a black background.
+        width = (0, 0)  # Real bars do not move, so this is an object on a black background.
     frames = _unbarred(video, view, picks[kept]) if any(width) else frames[kept]
     if overlays := remove_overlays(frames):
         message = f"{name} shows something like a window or a notification, which is painted out."
@@ -77,13 +78,13 @@ def read_clean(video: Video, view: View) -> CleanDemo:
 
 
 def bars(frame: np.ndarray) -> tuple[int, int]:
-    """The rows and the columns of black on both sides of a picture that is not black itself."""
+    """Returns the thickness of the black bars at the top and bottom, and at the sides."""
     grey = frame.mean(-1)
     return _bar(grey), _bar(grey.T)
 
 
-def without(width: tuple[int, int], frame: np.ndarray) -> np.ndarray:
-    """The picture between its `bars`. Its outermost lines are partly bar, so they are replaced."""
+def without_bars(width: tuple[int, int], frame: np.ndarray) -> np.ndarray:
+    """Crops the `bars` off. The outermost lines are partly bar, so inner lines replace them."""
     for axis in np.flatnonzero(width):
         first, last = width[axis], frame.shape[axis] - 1 - width[axis]
         frame = frame.take(np.arange(first, last + 1).clip(first + 1, last - 1), axis)
@@ -91,11 +92,13 @@ def without(width: tuple[int, int], frame: np.ndarray) -> np.ndarray:
 
 
 def _thumbnails(frames: np.ndarray, width: tuple[int, int] = (0, 0)) -> np.ndarray:
-    return np.array([resize(without(width, frame), _THUMBNAIL) for frame in frames], np.float32)
+    return np.array(
+        [resize(without_bars(width, frame), _THUMBNAIL) for frame in frames], np.float32
+    )
 
 
 def _skip_idling(picks: np.ndarray, thumbnails: np.ndarray) -> np.ndarray | None:
-    """Moves most of the evenly spread `picks` to where things happen, if the video mostly idles."""
+    """Moves most of the evenly spaced `picks` to the active parts, if the video mostly idles."""
     steps = np.abs(np.diff(thumbnails, axis=0)).max((1, 2, 3))
     tolerance = max(CLEARLY, 3 * np.quantile(steps, 0.75))  # A held pose may wobble.
     anchor, busy = thumbnails[0], np.zeros(len(steps), bool)
@@ -105,7 +108,7 @@ def _skip_idling(picks: np.ndarray, thumbnails: np.ndarray) -> np.ndarray | None
     # Slow, steady drift also passes the tolerance now and then, but never in one step.
     if not 0 < busy.mean() < _MOSTLY_IDLE or steps.max() <= tolerance:
         return None
-    # Thinning stops at the video's own frame rate, and idling then shrinks with the rest.
+    # Sampling cannot exceed the video's frame rate, so the total count may have to shrink.
     count = min(_FRAMES, round(1.1 * np.diff(picks)[busy].sum() / _BUSY_SHARE))
     shares = np.where(busy, _BUSY_SHARE / busy.sum(), (1 - _BUSY_SHARE) / (~busy).sum())
     denser = np.interp(np.linspace(0, 1, count), np.append(0, shares.cumsum()), picks)
@@ -113,10 +116,10 @@ def _skip_idling(picks: np.ndarray, thumbnails: np.ndarray) -> np.ndarray | None
 
 
 def _unbarred(video: Video, view: View, picks: np.ndarray) -> np.ndarray:
-    """Read again, and cut at the video's own size, where the bars' edges are sharp."""
+    """Reads the frames again, and crops them at full size, where the bars' edges are sharp."""
     width, wanted = bars(read_frames(video, View(), [picks[len(picks) // 2]])[0]), set(picks)
     frames = (frame for index, frame in enumerate(iter_frames(video)) if index in wanted)
-    return np.stack([resize(without(width, frame), view.size, view.crop) for frame in frames])
+    return np.stack([resize(without_bars(width, frame), view.size, view.crop) for frame in frames])
 
 
 def _bar(lines: np.ndarray) -> int:

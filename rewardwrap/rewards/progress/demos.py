@@ -1,4 +1,4 @@
-"""Demo videos as examples, each labelled with how far along its demo it is."""
+"""Turns demo videos into training examples, each labelled with its progress."""
 
 import math
 from collections.abc import Iterator
@@ -21,13 +21,14 @@ _FEW_DEMOS = 10
 
 
 class Examples(NamedTuple):
-    """Features (N, D) of demos.
+    """The training examples that come from demos.
 
     Attributes:
-        labels: How far along its demo each of `features` is, from 0 to 1.
-        negatives: Some of the same frames played backwards or, if the task is a motion, held still.
-        starts, ends: Each demo's first frame, standing still, and its last.
-        cyclic: For each demo, whether it shows a motion that repeats rather than a goal to reach.
+        features: The features of sampled steps, (N, D).
+        labels: The progress of each of those steps along its demo, from 0 to 1.
+        negatives: Some of the same frames played backwards and, for a cyclic task, held still.
+        starts, ends: The features of each demo's first frame, at rest, and of its last frame.
+        cyclic: For each demo, whether it shows a repeating motion rather than a goal to reach.
     """
 
     features: np.ndarray
@@ -46,10 +47,10 @@ class Demos(NamedTuple):
     """All that is kept of one goal's demos.
 
     Attributes:
-        moves, barred, overlays: As in `CleanDemo`, for any of the demos.
-        first_frames: Of the first few demos, to compare a video's tone with.
-        termination: What the demos tell about the env's terminations.
-        scroll: From `fit_scroll`, if the demos show a gait.
+        moves, barred, overlays: As in `CleanDemo`, combined over the demos.
+        first_frames: The first frames of the first few demos, as references for tone matching.
+        termination: What the demos show about the meaning of `terminated`.
+        scroll: The result of `fit_scroll`, if the demos show a gait.
     """
 
     examples: Examples
@@ -121,7 +122,7 @@ def is_cyclic(poses: np.ndarray, path: np.ndarray) -> bool:
 
 
 def path_covered(poses: np.ndarray) -> np.ndarray:
-    """The part of its whole path that a demo has covered at each frame. Pauses add nothing."""
+    """Returns the fraction of its path length that a demo has covered at each frame."""
     covered = np.cumsum(list(_moves(poses)))
     return covered / covered[-1] if covered[-1] else np.linspace(0, 1, len(poses))
 
@@ -141,5 +142,5 @@ def _moves(poses: np.ndarray) -> Iterator[float]:
 def _arriving(
     extractor: FeatureExtractor, embedded: list[Embedding], t: int, stride: float
 ) -> np.ndarray:
-    """Frame `t` as an agent would see it, were its step `stride` frames long."""
+    """Returns the features of frame `t`, as reached by a step that is `stride` frames long."""
     return extractor.features(embedded[max(0, t - math.ceil(stride))], embedded[t], min(1, stride))

@@ -1,4 +1,4 @@
-"""Tells success from failure, as gymnasium sets `terminated` for both, and pays for each."""
+"""Tells success from failure, as gymnasium sets `terminated` for both, and values each."""
 
 import numpy as np
 
@@ -8,15 +8,15 @@ from rewardwrap.rewards.progress.model import Model
 
 USUAL_GAMMA = 0.99
 
-_LONGEST_HORIZON = 1000.0  # That of gamma = 0.999.
+_LONGEST_HORIZON = 1000.0  # The horizon of gamma = 0.999.
 
 
-class Judge:
+class TerminationClassifier:
     """Classifies a terminated episode as a success or a failure.
 
-    A success ends near a demo's end. If a recorded demo terminated, anywhere near its second half
-    will do, since a goal may have many poses. Once enough terminations were clear failures, a
-    success must end very near a demo's end.
+    A success ends near a demo's end. If a recorded demo terminated, it may end near any part of the
+    demo's second half, since a goal may have many poses. Once enough terminations were clear
+    failures, a success must end very near a demo's end.
 
     Attributes:
         counts: The terminations so far, and how many of them were clear failures.
@@ -55,31 +55,33 @@ class Judge:
 
 
 def success_value(gamma: float | None, best_return: float) -> float:
-    """What the last step of a success pays: 1 a step for ever, which no lingering can beat.
+    """Returns the reward of a success's last step: 1 per step for ever, so stalling never pays.
 
-    If the agent's discount is unknown, it is also no less than `best_return`, the most that an
-    episode has earned by lasting until its time limit.
+    If the agent's discount is unknown, the result is at least `best_return`, the highest return of
+    an episode that lasted until its time limit.
     """
     return 1 / (1 - gamma) if gamma is not None else max(1 / (1 - USUAL_GAMMA), best_return)
 
 
 def standardising_offset(mean: float, gamma: float | None, succeeded: bool) -> float:
-    """Standardising takes `mean` off each step, so an episode that ends would escape that cost.
+    """Returns a correction to the last step's reward, for a reward that is standardised.
 
-    The last step is charged for the steps that it spares, where they would favour the wrong ending.
+    Standardising subtracts `mean` from each step, so terminating changes the total that is
+    subtracted. The correction cancels that wherever it would favour a failure or penalise a
+    success.
     """
     spared = (_LONGEST_HORIZON if gamma is None else 1 / (1 - gamma)) - 1
     return -spared * (min(mean, 0) if succeeded else max(mean, 0))
 
 
 def nearness(pose: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> float:
-    """From 0 at a demo's start to 1 at a demo's end. It is 0.5 as far from one as the other."""
+    """Returns 0 at a demo's start, 1 at a demo's end, and 0.5 at equal distances from both."""
     start, end = (np.square(rim - pose).sum(1).min() + 1e-9 for rim in (starts, ends))
     return float(start / (start + end))
 
 
 def _threshold(starts: np.ndarray, ends: np.ndarray) -> float:
-    """The less the demos end like each other, the less an episode need end like them."""
+    """Returns the nearness that a success needs. It is lower if the demos' own endings vary."""
     if np.median(np.square(ends - starts).sum(1)) < PIXELS.far_end:
         return PIXELS.strict_nearness
     if len(ends) == 1:

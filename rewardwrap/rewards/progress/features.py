@@ -1,4 +1,4 @@
-"""What `progress` sees in a frame: a blurred pose, and which way and how much things move."""
+"""The features of the pixel route: a blurred frame as the pose, optical flow and motion energy."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ _YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -
 
 
 class Embedding(NamedTuple):
-    """One frame: its pose (D,), and the small grey picture that motion is measured on."""
+    """One frame's pose features (D,), and the small grey image on which motion is measured."""
 
     pose: np.ndarray
     grey: np.ndarray
@@ -46,10 +46,10 @@ class FeatureExtractor:
         return [Embedding(pose, plain.grey) for pose, plain in zip(poses, embeddings, strict=True)]
 
     def features(self, before: Embedding, now: Embedding, pace: float = 1.0) -> np.ndarray:
-        """The pose, then each cell's optical flow (Lucas-Kanade, an axis at a time) and energy.
+        """Returns the pose, then each cell's optical flow (per-axis Lucas-Kanade) and energy.
 
-        A thing that jumps by more than its width has no flow. Motion energy has no direction, but
-        it still tells spinning through the goal from resting there.
+        Flow misses an object that jumps by more than its width. Motion energy has no direction,
+        but it still tells spinning through the goal from resting there.
         """
         slopes, change = np.stack(np.gradient(before.grey + now.grey)) / 2, before.grey - now.grey
         edges = self._motion(slopes * slopes) + PIXELS.faint_slope**2
@@ -66,20 +66,19 @@ class FeatureExtractor:
 
     def _plain(self, frame: np.ndarray) -> Embedding:
         planes = (_YCBCR @ frame.reshape(-1, 3).T.astype(np.float32)).reshape(3, *frame.shape[:2])
-        colour = self._colour(planes[1:]) * (
-            PIXELS.brightness_grid / PIXELS.colour_grid
-        )  # Weighed by a cell's area.
+        # The factor weights each colour cell by its area.
+        colour = self._colour(planes[1:]) * (PIXELS.brightness_grid / PIXELS.colour_grid)
         return Embedding(np.append(self._brightness(planes[0]), colour), self._flow(planes[0]))
 
 
 def with_area(size: Size, side: float) -> Size:
-    """The shape with the proportions of `size` and the area of a square of `side`."""
+    """Returns the shape with the aspect ratio of `size` and the area of a square of `side`."""
     scale = side / (size[0] * size[1]) ** 0.5
     return max(2, round(size[0] * scale)), max(2, round(size[1] * scale))
 
 
 class _Pool:
-    """Gaussian averages of (..., H, W) on a grid of `side` squared cells, or one for each pixel."""
+    """Gaussian pooling of (..., H, W) to about `side` ** 2 cells, and at most one per pixel."""
 
     def __init__(self, size: Size, side: int) -> None:
         self.size = with_area(size, min(side, (size[0] * size[1]) ** 0.5))
@@ -98,11 +97,12 @@ def _gaussians(pixels: int, cells: int) -> np.ndarray:
 
 
 def _folded(vectors: np.ndarray) -> np.ndarray:
-    """A count sketch: entries are summed with fixed random signs, which keeps distances."""
+    """Shortens long vectors by a count sketch, which roughly preserves their distances."""
     count, width = vectors.shape
     if width <= PIXELS.widest_embedding:
         return vectors
-    signs = np.random.RandomState(0).choice([-1, 1], width)  # Its stream never changes.
+    # NumPy never changes RandomState's stream.
+    signs = np.random.RandomState(0).choice([-1, 1], width)
     padded = np.pad(
         vectors * signs.astype(np.float32), ((0, 0), (0, -width % PIXELS.widest_embedding))
     )

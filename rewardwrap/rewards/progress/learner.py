@@ -1,4 +1,4 @@
-"""What `progress` learns about one goal: a bounded sample of the agent's past, and a model."""
+"""What `progress` learns for one goal: a reservoir of the agent's frames, and a model."""
 
 import warnings
 
@@ -7,23 +7,24 @@ import numpy as np
 from rewardwrap.engine.reward import State
 from rewardwrap.rewards.progress.config import PIXELS
 from rewardwrap.rewards.progress.demos import Demos
-from rewardwrap.rewards.progress.ending import Judge
+from rewardwrap.rewards.progress.ending import TerminationClassifier
 from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
 from rewardwrap.rewards.progress.model import Model, fit
 from rewardwrap.rewards.progress.scrolling import pace, with_pace
 
-_SAME = 0.01  # A squared distance that another decoder or precision stays within.
+# Another video decoder or precision changes features by less than this squared distance.
+_SAME = 0.01
 
 
 class Learner:
-    """Refits after 16, 32, ... frames, then every 250, and later whenever 2% more have come."""
+    """Refits after 16, 32, ... frames, then every 250, and later after each 2% more frames."""
 
     def __init__(self, demos: Demos, motion: slice, seed: int) -> None:
         self.demos, self._motion, self._seed = demos, motion, seed
         self._scroll, self._width = demos.scroll, demos.examples.features.shape[1]
         self._past = np.zeros((PIXELS.past, self._width), np.float32)
         self._seen, self._due = 0, PIXELS.first_fit
-        self._judge = Judge(demos, slice(motion.start))
+        self._classifier = TerminationClassifier(demos, slice(motion.start))
         self.model = fit(demos.examples, self._past[:0], motion)
 
     @property
@@ -47,7 +48,7 @@ class Learner:
         return values if self._scroll is None else with_pace(values, features[..., -1])
 
     def see(self, features: np.ndarray) -> None:
-        """Takes one frame's features, or those of many in rows, and then refits at most once."""
+        """Adds one step's features, or many rows of them, and then refits at most once."""
         is_due = False
         for row in np.atleast_2d(features):
             if (slot := self._slot()) is not None:
@@ -60,10 +61,10 @@ class Learner:
             self.model = fit(self.demos.examples, self._past[: self._seen], self._motion)
 
     def is_success(self, features: np.ndarray, learn: bool) -> bool:
-        return self._judge.is_success(self.model, features[: self._width], learn)
+        return self._classifier.is_success(self.model, features[: self._width], learn)
 
     def state(self, weights_only: bool) -> State:
-        state = {**self.model._asdict(), "endings": self._judge.counts}
+        state = {**self.model._asdict(), "endings": self._classifier.counts}
         if self._scroll is not None:
             state["scroll"] = self._scroll
         if not weights_only:
@@ -74,8 +75,8 @@ class Learner:
         if state["centre"].shape != self.model.centre.shape:
             raise ValueError("The saved state is for another size, shape of demo or encoder.")
         examples = self.demos.examples
-        theirs, ours = state["ends"] - state["starts"], examples.ends - examples.starts
-        if len(theirs) != len(ours) or _gap(theirs, ours * state["scale"]) > _SAME:
+        saved, present = state["ends"] - state["starts"], examples.ends - examples.starts
+        if len(saved) != len(present) or _gap(saved, present * state["scale"]) > _SAME:
             warnings.warn(
                 "This state was learned from other demos. The reward will pay for those until it "
                 "next refits, and then for its own. Give both the same demos.",
@@ -84,13 +85,16 @@ class Learner:
 
     def load_state(self, state: State) -> None:
         self.model = Model(*(state[field] for field in Model._fields))
-        self._judge.counts, self._scroll = state["endings"], state.get("scroll")
+        self._classifier.counts, self._scroll = state["endings"], state.get("scroll")
         if "past" in state:
             self._seen, self._due = state["counts"].tolist()
             self._past[: self._seen] = state["past"]
 
     def _slot(self) -> int | None:
-        """The row that the next frame replaces. The draw follows from the count, so it resumes."""
+        """Returns the row that the next frame replaces, if any, by reservoir sampling.
+
+        The draw is seeded by the frame count, so a resumed run makes the same draws.
+        """
         if self._seen < PIXELS.past:
             return self._seen
         generator = np.random.default_rng([self._seed, self._seen])

@@ -1,8 +1,8 @@
-"""Two kernel ridge regressions, of the demos on their labels and of the agent's past on 0.
+"""Two kernel ridge regressions, with the demos' progress as targets and the agent's frames as 0.
 
-The sharp one falls to 0 wherever the agent has been, so it leads on to the next part of the demos
-and no halfway pose is worth keeping. Alone, it would also fall at the goal. The smooth one ignores
-what the agent did near the goal, so the goal keeps its value.
+The sharp regression falls to 0 wherever the agent has been. It thus leads the agent on to the next
+part of the demos, and no halfway pose stays rewarding. Alone, it would also fall at the goal. The
+smooth regression ignores the agent's frames near the goal, so the goal keeps its value.
 """
 
 from typing import NamedTuple
@@ -15,11 +15,11 @@ from rewardwrap.rewards.progress.demos import Examples
 
 
 class Model(NamedTuple):
-    """All that scoring needs. A frame's point is where `place` puts its features.
+    """The fitted regressions. A point is a step's features, normalised by `place`.
 
     Attributes:
         points, norms: The points that were fitted, (N, D), and their squared lengths.
-        weights: Of each point in each regression, (2, N).
+        weights: The weight of each point in each regression, (2, N).
         tops: Each regression's value at the demos' goal, (2,).
         starts, ends: The points of the demos' first and last frames.
         floors: Each regression's value at each start, (2, S).
@@ -39,20 +39,20 @@ class Model(NamedTuple):
         return (features - self.centre) * self.scale
 
     def value(self, features: np.ndarray) -> float:
-        """From 0 to 1. Standing still at a demo's start is worth 0, so any move is as good."""
+        """Returns a value from 0 to 1. Resting at a demo's start gets 0, so no move is worse."""
         point = self.place(features)
         squares = np.maximum(self.norms + point @ point - 2 * (self.points @ point), 0)
         to_starts = np.square(self.starts - point).sum(1)
         return float(self._combined(_dots(_kernels(squares), self.weights), to_starts))
 
     def values(self, features: np.ndarray) -> np.ndarray:
-        """The `value` of each of many rows, up to rounding."""
+        """Returns the `value` of each of many rows, up to rounding."""
         points = self.place(features)
         raw = _dots(_kernels(_squares(points, self.points)), self.weights[:, None])
         return self._combined(raw.T, _squares(points, self.starts)[:, None])
 
     def _combined(self, raw: np.ndarray, to_starts: np.ndarray) -> np.ndarray:
-        """From both regressions' values, (..., 2), and the squared distances to the starts."""
+        """Combines the regressions' values (..., 2), given the squared distances to the starts."""
         at_start = np.exp(-to_starts / PIXELS.near_start)
         floor = (self.floors * np.minimum(1, PIXELS.floor_reach * at_start)).max(-1)
         parts = PIXELS.shares * ((raw - floor) / (self.tops - floor)).clip(0, 1) ** PIXELS.bends
@@ -64,7 +64,9 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
     pose, centre = slice(motion.start), demos.features.mean(0)
     shown = np.concatenate([demos.features, demos.negatives]) - centre
     past = past - centre
-    past[::2, motion] = 0  # Else, where the demos come to rest, any rest would look like progress.
+    # Half of the negatives are put at rest. Otherwise, if the demos end at rest, resting anywhere
+    # would look like progress.
+    past[::2, motion] = 0
     offset = np.zeros_like(centre)
     if len(past):
         offset[pose] = _offset(past[:, pose], shown[: len(demos.features), pose])
@@ -97,10 +99,11 @@ def fit(demos: Examples, past: np.ndarray, motion: slice) -> Model:
 
 
 def _offset(past: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """How the agent's frames differ from the demos' at equal poses: shadows, gamma, a watermark.
+    """Estimates the domain gap from the demos to the agent's frames, such as shadows or gamma.
 
-    It is the median over the closest pairs of frames. No two pairs show the same pose on either
-    side, or a pose that the agent or a demo holds would itself be taken for a difference.
+    The estimate is the median difference over the closest pairs of frames. No two pairs show the
+    same pose on either side. Otherwise a pose that the agent or a demo holds would be taken for a
+    gap.
     """
     offset = np.zeros(past.shape[1], np.float32)
     radii = [PIXELS.same_pose * 2 * side.var(0).sum() for side in (past, shown)]

@@ -1,4 +1,4 @@
-"""Paints out what a screen recording shows on top of the scene: a notification or a window."""
+"""Removes what a screen recording shows on top of the scene, such as a notification or a window."""
 
 import itertools
 from typing import NamedTuple
@@ -8,23 +8,25 @@ from scipy import ndimage
 
 from rewardwrap.rewards.progress.stray_frames import CLEARLY, same_edges
 
-_MOST = 3  # Overlays in one demo.
-_SMALLEST = 0.01  # As a part of the picture.
-_FILLED = 0.85  # The part of its bounding box that a rectangle with rounded corners covers.
-_LARGER = 1.25  # A square agent's step on a grid changes as much as its whole path does.
+_MOST = 3  # The most overlays in one demo.
+_SMALLEST = 0.01  # The smallest overlay, as a fraction of the frame.
+_FILLED = 0.85  # A rectangle with rounded corners fills this fraction of its bounding box.
+# An overlay's change must exceed the task's by this factor. Without the margin, one step of a
+# square agent on a grid would count as an overlay.
+_LARGER = 1.25
 
 Box = tuple[slice, slice]
 
 
 class Overlay(NamedTuple):
-    """A rectangle of the picture, with the overlay shown and with the scene that it hides."""
+    """A rectangle of the frame, with its content when the overlay is shown and when it is not."""
 
     box: Box
     shown: np.ndarray
     hidden: np.ndarray
 
     def painted_out(self, frame: np.ndarray) -> np.ndarray:
-        """Treats a live frame as the demo was treated, in case the env draws the overlay itself."""
+        """Removes the overlay from a live frame too, in case the env itself draws it."""
         part = frame[self.box]
         if _squared(part, self.shown) > _squared(part, self.hidden) / 4:
             return frame
@@ -85,7 +87,7 @@ def _rectangle(before: np.ndarray, after: np.ndarray) -> Box | None:
 
 
 def _marks_arrival(frames: np.ndarray, covered: np.ndarray, box: Box, reach: float) -> bool:
-    """Whether it comes on just as the scene beside it stops, as a lamp that shows success does."""
+    """Whether the overlay appears just as the scene stops, as a lamp that signals success does."""
     onset = int(covered.argmax())
     if onset == 0 or not covered[onset:].all():
         return False

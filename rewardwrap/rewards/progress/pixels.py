@@ -1,5 +1,6 @@
 """The pixel route: compares each frame, and its motion, with the demos' frames."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from rewardwrap.engine.windows import Episode, Sample, Window
 from rewardwrap.media.images import View, resize
 from rewardwrap.media.videos import Video
 from rewardwrap.rewards.goals import Goals
-from rewardwrap.rewards.progress.cleaning import bars, without
+from rewardwrap.rewards.progress.cleaning import bars, without_bars
 from rewardwrap.rewards.progress.demos import read_demos
 from rewardwrap.rewards.progress.features import Embedding, FeatureExtractor
 from rewardwrap.rewards.progress.learner import Learner
@@ -21,16 +22,22 @@ from rewardwrap.rewards.progress.tone import tone_curves, toned
 
 # NumPy and SciPy each keep threads that spin after a call, and crowd out the env and the agent.
 _LIBRARIES = ThreadpoolController()
-# The limit is the whole process's, so two threads that set it at once would never restore it.
+# The thread limit is process-wide, so two threads that set it at once would never restore it.
 _LIMITING = threading.Lock()
 
 
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    with _LIMITING, _LIBRARIES.limit(user_api="blas", limits=1):
+        yield
+
+
 class PixelRoute:
-    """Has a `Learner` for each goal.
+    """Computes values from pixels, with a `Learner` for each goal.
 
     Args:
-        size: Of the frames, which an encoder's `view` may leave open.
-        embed: A pretrained model of images, as for `FeatureExtractor`.
+        size: The size of the frames, which an encoder's `view` may leave unset.
+        embed: A pretrained image model, as for `FeatureExtractor`.
     """
 
     def __init__(
@@ -52,34 +59,34 @@ class PixelRoute:
             self.learners[name] = Learner(demos, self._extractor.motion, seed)
 
     def values(self, windows: list[Window], learn: bool) -> list[list[float]]:
-        """From 0 to 1, for each step of each window."""
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+        """Returns a value from 0 to 1 for each step of each window."""
+        with _one_blas_thread():
             frames = [frame for window in windows for frame in self._frames(window, learn)]
             embeddings = iter(self._extractor.embed(frames))
             return [self._values(window, embeddings, learn) for window in windows]
 
     def features_of(self, pairs: np.ndarray) -> np.ndarray:
-        """For steps apart from their episodes, each with the frame before it: (B, 2, H, W, 3).
+        """Returns the features of single steps, from (previous, current) frames (B, 2, H, W, 3).
 
-        This and the next two methods are for a reward with a single goal.
+        This method, `values_of` and `see` are for distilling a reward with a single goal.
         """
         windows = [Window(Episode(Sample(0, before), 0), [Sample(1, now)]) for before, now in pairs]
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+        with _one_blas_thread():
             frames = [frame for window in windows for frame in self._frames(window, learn=True)]
             embeddings = self._extractor.embed(frames)
             steps = zip(embeddings[::2], embeddings[1::2], strict=True)
             return np.array([self.learners[""].features(self._extractor, *step) for step in steps])
 
     def values_of(self, features: np.ndarray) -> np.ndarray:
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+        with _one_blas_thread():
             return self.learners[""].values(features)
 
     def see(self, features: np.ndarray) -> None:
-        with _LIMITING, _LIBRARIES.limit(limits=1, user_api="blas"):
+        with _one_blas_thread():
             self.learners[""].see(features)
 
     def is_success(self, window: Window, learn: bool) -> bool:
-        """Whether a window that has been valued ends as the demos do."""
+        """Whether a window ends as the demos do. `values` must have been called for it."""
         return self._learner_of(window).is_success(window.episode.memory["features"], learn)
 
     def state(self, weights_only: bool) -> dict[str, State]:
@@ -107,14 +114,14 @@ class PixelRoute:
         return values
 
     def _frames(self, window: Window, learn: bool) -> list[np.ndarray]:
-        """The frames, made to look as the demos do. An episode's first window has the reset's."""
+        """Returns the frames, cleaned as the demos were. A first window has the reset frame too."""
         memory, learner = window.episode.memory, self._learner_of(window)
         frames: list[Any] = list(window.frames)
         if not memory:
             frames.insert(0, window.episode.first.frame)
             # Bars that were cut from the demos may be the env's own.
             memory["bars"] = bars(frames[0]) if learner.demos.barred else (0, 0)
-        frames = [resize(without(memory["bars"], frame), self._size) for frame in frames]
+        frames = [resize(without_bars(memory["bars"], frame), self._size) for frame in frames]
         if not learn and learner.knows_only_demos:
             if "tone" not in memory:
                 memory["tone"] = tone_curves(frames[0], learner.demos.first_frames)

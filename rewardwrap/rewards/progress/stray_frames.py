@@ -6,21 +6,21 @@ Each finder takes float thumbnails (T, H, W, 3), and returns a mask (T,) of the 
 import numpy as np
 from scipy import ndimage
 
-NOISE = 2  # In grey levels.
-CLEARLY = 10
+NOISE = 2  # A change of up to this many grey levels is noise.
+CLEARLY = 10  # A change of more than this many grey levels is clear.
 
-_PLAIN = 0.7  # The part of a title that is its background.
+_PLAIN = 0.7  # At least this fraction of a title frame is plain background.
 _SAME_EDGES = 0.75  # The correlation of edges at which two frames show one scene.
-_LONGEST_GLITCH = 3  # In frames.
-_LONGEST_SPILL = 5  # The frames of the next episode that are looked for.
-_JUMP = 1.5  # How many times longer than the task's own steps a cut is.
-_UNDONE = 0.3  # The part of what the demo had changed that a reset takes away.
+_LONGEST_GLITCH = 3  # The most frames in a glitch.
+_LONGEST_SPILL = 5  # The most frames of the next episode that are looked for.
+_JUMP = 1.5  # A cut changes the frame this many times as much as the task's own steps.
+_UNDONE = 0.3  # A reset undoes at least this fraction of the demo's change.
 
 
 def titles_and_fades(thumbnails: np.ndarray) -> np.ndarray:
-    """Plain frames of another colour than the scene, and the frames that fade to them.
+    """Finds plain frames whose colour differs from the scene's, and the fades to them.
 
-    The scene is what shows while things move, since a title may last longer than the task.
+    The scene's colour is measured on frames with motion, as a title may last longer than the task.
     """
     cells = thumbnails.reshape(len(thumbnails), -1, 3)
     steps, colours = np.diff(cells, axis=0), np.median(cells, axis=1)
@@ -42,7 +42,7 @@ def titles_and_fades(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def glitches(thumbnails: np.ndarray) -> np.ndarray:
-    """A few frames that are much farther from those on both sides than the task ever moves."""
+    """Finds a few frames that differ from both neighbours far more than the task ever moves."""
     points = thumbnails.reshape(len(thumbnails), -1)
     stray, steps = np.zeros(len(points), bool), _steps(points)
     least = max(_JUMP * _usual_step(steps), CLEARLY / 2 * points.shape[1] ** 0.5)
@@ -56,11 +56,11 @@ def glitches(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def next_episode(thumbnails: np.ndarray) -> np.ndarray:
-    """The frames after an autoreset: the longest step by far, which undoes what the demo did.
+    """Finds the frames after an autoreset, which is the largest step and undoes the demo.
 
-    A goal that only adds something to the picture, such as a light, undoes nothing.
+    A goal that only adds something to the frame, such as a light, undoes nothing.
     """
-    # Blurring lets distance go on growing after a small thing has left its own outline.
+    # After blurring, the distance still grows when a small object moves beyond its own width.
     points = ndimage.gaussian_filter(thumbnails, (0, 2, 2, 0)).reshape(len(thumbnails), -1)
     stray, steps = np.zeros(len(points), bool), _steps(points)
     cut = int(steps.argmax()) if len(steps) else 0

@@ -1,4 +1,4 @@
-"""What a demo tells about the meaning of `terminated` in its env."""
+"""Infers from a demo what `terminated` means in its env."""
 
 from typing import Literal
 
@@ -11,13 +11,17 @@ from rewardwrap.media.videos import Video, spread
 Termination = Literal["success", "failure", "unknown"]
 """With "success", the env is known to terminate at the goal, though it may also end on failure."""
 
-_NEARBY = 0.06  # As a part of the picture's side.
+_NEARBY = 0.06  # The largest shift that counts as small, as a fraction of the frame's side.
 _UNEXPLAINED = 0.05
-_CHECKED = 16  # Frames.
+_CHECKED = 16  # The number of frames that are checked.
 
 
 def termination_shown(video: Video, frames: np.ndarray) -> Termination:
-    """A task that is done without terminating, or by staying at its start, ends only on failure."""
+    """Infers what termination means from a demo's labels, or else from its frames.
+
+    If the demo does the task without terminating, or by staying at its start, then termination
+    means failure.
+    """
     clip = as_clip(video)
     if clip.terminated and clip.success:
         return "success"
@@ -34,7 +38,7 @@ def combined(terminations: list[Termination]) -> Termination:
 
 
 def stays_at_start(frames: np.ndarray) -> bool:
-    """Whether small shifts of things in the first frame account for nearly all that changes."""
+    """Whether small shifts of the first frame's content explain nearly all the demo's changes."""
     radius = max(1, round(_NEARBY * (frames[0].size / 3) ** 0.5))
     size = (1, 2 * radius + 1, 2 * radius + 1, 1)
     sample = frames[spread(len(frames), _CHECKED)].astype(np.float32)
@@ -45,6 +49,6 @@ def stays_at_start(frames: np.ndarray) -> bool:
 
 
 def _ends_survival(rewards: np.ndarray) -> bool:
-    """Whether the env paid for each step that it lasted, and nothing more for ending."""
+    """Whether the env paid an alive bonus on each step, and no extra reward at the end."""
     usual = np.median(rewards)
     return bool(usual > 0 and rewards[-1] <= usual)

@@ -1,13 +1,13 @@
-"""Matches a video's brightness and colours to the demos', until the agent's past can tell them."""
+"""Matches a video's brightness and colours to the demos', for a reward that has not trained."""
 
 import numpy as np
 
 _LEVELS = np.arange(256)
-_SAME = 4  # A median difference in grey levels that compression stays within.
+_SAME = 4  # Compression changes the median pixel by at most this many grey levels.
 
 
 def tone_curves(frame: np.ndarray, references: list[np.ndarray]) -> np.ndarray | None:
-    """Curves, uint8 (3, 256), that make a uint8 (H, W, 3) frame look like one of `references`.
+    """Returns tone curves, uint8 (3, 256), that match a frame to one of `references`.
 
     Returns None unless the frame differs from all of them, and mostly in its tone.
     """
@@ -26,9 +26,9 @@ def toned(frame: np.ndarray, curves: np.ndarray) -> np.ndarray:
 def _matching(frame: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Histogram matching, which does not depend on where things are in the picture."""
     curves = []
-    for own, wanted in zip(frame.reshape(-1, 3).T, reference.reshape(-1, 3).T, strict=True):
-        levels, counts = np.unique(own, return_counts=True)
-        targets = np.quantile(wanted, (counts.cumsum() - counts / 2) / len(own))
+    for channel, wanted in zip(frame.reshape(-1, 3).T, reference.reshape(-1, 3).T, strict=True):
+        levels, counts = np.unique(channel, return_counts=True)
+        targets = np.quantile(wanted, (counts.cumsum() - counts / 2) / len(channel))
         curves.append(_LEVELS + np.interp(_LEVELS, levels, targets - levels))
     return np.round(curves).clip(0, 255).astype(np.uint8)
 
