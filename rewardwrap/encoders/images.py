@@ -1,13 +1,15 @@
 """Models of single images: DINOv2 and v3, and CLIP and SigLIP, which also read text."""
 
 import copy
-import functools
+import weakref
 
 from torch import Tensor, nn
 
 from rewardwrap.checks import check_choice
 from rewardwrap.encoders.base import Runtime
 from rewardwrap.encoders.hub import HubEncoder, HubTextEncoder
+
+_CLASS_TOKEN_COPIES: weakref.WeakKeyDictionary[nn.Module, nn.Module] = weakref.WeakKeyDictionary()
 
 
 class Dino(HubEncoder):
@@ -32,13 +34,14 @@ class Dino(HubEncoder):
         return tokens[:, 0] if self.tokens == "class" else tokens[:, first_patch:]
 
 
-@functools.cache
 def _for_class_token(model: nn.Module) -> nn.Module:
     """A copy that shares weights with `model`. It is faster, but only its class token is valid."""
+    if model in _CLASS_TOKEN_COPIES:
+        return _CLASS_TOKEN_COPIES[model]
     twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
     *_, last = (module for name, module in twin.named_modules() if name.endswith(".mlp"))
     last.register_forward_pre_hook(lambda _, inputs: inputs[0][:, :1])
-    return twin
+    return _CLASS_TOKEN_COPIES.setdefault(model, twin)
 
 
 class Clip(HubTextEncoder):

@@ -1,6 +1,8 @@
 """What can be told of the GPU path without a GPU. Torch's meta device stands in for one."""
 
 import contextlib
+import gc
+import weakref
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 import rewardwrap as rw
 from rewardwrap import encoders
+from rewardwrap.device_check.encoders import _arguments
 from rewardwrap.media.images import resize
 
 GOAL = {"encoder": "pixels", "image": marching(1)[0]}
@@ -97,3 +100,13 @@ def test_frames_are_resized_on_the_device_as_on_the_host(name, size):
     found = on_device.pixels(torch.tensor(frame)[None, None])
     expected = plain.pixels(torch.tensor(resize(frame, plain.size, plain.crop))[None, None])
     assert (found - expected).abs().max() * 255 * min(plain.std) < 1.1  # Pillow rounds twice.
+
+
+def test_the_weights_of_dinos_class_token_are_freed_with_their_last_user(tmp_path):
+    encoder = encoders.load(_arguments("DINOv2 class", tmp_path, small=True)["encoder"])
+    encoder.embed(np.zeros((1, 1, 28, 28, 3), np.uint8))
+    weight = weakref.ref(next(encoder.model.parameters()))
+    del encoder
+    gc.collect()
+    gc.collect()  # The first pass frees the model, and this one its copy.
+    assert weight() is None
