@@ -1,5 +1,8 @@
 """Meta-World and Fetch, which need an older MuJoCo. `make test-robots` runs this file."""
 
+import runpy
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -118,3 +121,14 @@ def test_one_video_teaches_progress_where_the_puck_goes(tmp_path):
             assert play(seed + 3, lambda step, state: actions[step])[0] < paid - 0.1  # noqa: B023
             assert play(seed, expert(0.08))[0] < 0.6
         assert rw.terms(env)[0].route == "poses"
+
+
+def test_the_scripts_of_the_arm_tutorial_run(tmp_path, capsys):
+    examples, dataset = Path(__file__).parents[1] / "docs" / "examples", tmp_path / "door.hdf5"
+    runpy.run_path(str(examples / "arm_dataset.py"))["main"](dataset, episodes=3)
+    train = runpy.run_path(str(examples / "arm_sac.py"))["main"]
+    train(dataset, steps=120, episodes=1, out=tmp_path / "run")
+    assert "of 1 episodes succeeded" in capsys.readouterr().out
+    with np.load(tmp_path / "run" / "test" / "episode_000.npz") as recording:
+        assert recording["frames"].shape == (41, 256, 256, 3)
+    assert len((tmp_path / "run" / "episodes.csv").read_text().splitlines()) == 1 + 120 // 40
