@@ -41,7 +41,7 @@ class Outcome(NamedTuple):
     """The result of one round of learning.
 
     Attributes:
-        agreement: 1 - the mean squared error on new labels / the variance of the kept ones.
+        agreement: 1 - the mean squared error on new labels / the variance of the labels.
         is_hopeless: Whether the agreement has stayed under the learner's minimum for too long.
     """
 
@@ -65,6 +65,7 @@ class Learner:
         self._kept: Any = state.get("kept")
         self._seen, self._fitted, self._poor_labels = map(int, state.get("counts", (0, 0, 0)))
         self._errors = state.get("errors", np.zeros(0, np.float32))
+        self._deviations = state.get("deviations", np.zeros(0, np.float32))
         self._agreement = float(state.get("agreement", 0))
 
     def learn(self, drawn: Sequence[Drawn], items: int) -> Outcome:
@@ -95,7 +96,8 @@ class Learner:
         state = as_arrays({"inputs": self._inputs, "scores": self._scores})
         state |= as_arrays(self._metric._asdict(), "metric/")
         state["counts"] = np.array([self._seen, self._fitted, self._poor_labels])
-        state |= {"errors": self._errors, "agreement": np.array(self._agreement)}
+        state |= {"errors": self._errors, "deviations": self._deviations}
+        state["agreement"] = np.array(self._agreement)
         return state if self._kept is None else state | {"kept": self._kept}
 
     def _keep(self, inputs: Tensor, scores: Tensor, kept: Any) -> None:
@@ -125,9 +127,13 @@ class Learner:
         """Updates the agreement. `paid` is NaN where there was no student yet."""
         errors = arrays.to_numpy((paid - scores).square())
         self._errors = np.concatenate([self._errors, errors[np.isfinite(errors)]])[-_WINDOW:]
+        deviations = arrays.to_numpy((scores - self._scores.mean()).square())
+        self._deviations = np.concatenate([self._deviations, deviations])[-_WINDOW:]
         if len(self._errors) < _FEWEST_ERRORS:
             return
-        error, variance = float(self._errors.mean()), float(self._scores.var())
+        # An improving agent's new labels vary more than the stored ones, and a still agent's less.
+        variance = max(float(self._scores.var()), float(self._deviations.mean()))
+        error = float(self._errors.mean())
         self._agreement = max(-1.0, 1 - error / variance) if variance else 1.0
         is_poor = self._min_agreement is not None and self._agreement < self._min_agreement
         # One round of thousands of envs must not use up the patience by itself.
