@@ -45,6 +45,7 @@ class Row(NamedTuple):
         return [json.loads(path.read_text()) for path in paths if path.exists()]
 
 
+MORE_SEEDS = (1, 2, 3, 4, 5)
 TRUE = {start: Row("true", 12_000, start, seeds=(1,)) for start in ("random", "hanging")}
 ROWS = [
     Row("similarity", 8000),
@@ -54,9 +55,9 @@ ROWS = [
     Row("contrastive", 8000),
     Row("genrl", 8000, seeds=(1,)),
     Row("genrl", 12_000),
-    Row("diffusion", 6000, seeds=(1, 2, 3)),
-    Row("forward_backward", 6000, seeds=(1, 2, 3)),
-    Row("sparse", 6000, seeds=(1, 2, 3)),
+    Row("diffusion", 6000, seeds=MORE_SEEDS),
+    Row("forward_backward", 6000, seeds=MORE_SEEDS),
+    Row("sparse", 6000, seeds=MORE_SEEDS),
     Row("diffusion", 8000, "hanging", seeds=(1,)),
     Row("sparse", 8000, "hanging"),
 ]
