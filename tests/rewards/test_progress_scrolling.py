@@ -64,9 +64,9 @@ def test_ground_that_stands_still_or_sways_does_not_scroll():
     assert fit_scroll([np.array([ground(9 * np.sin(time / 4)) for time in range(90)])]) is None
 
 
-def test_pace_is_half_of_the_value():
-    mixed = with_pace(np.array([0.8, 0.8, 0.8, 0.2, 1]), np.array([0, 3, -3, -3, 1e3]))
-    assert mixed == pytest.approx([0.4, 0.4 + 0.3808, 0.4 - 0.3808, 0, 1], abs=1e-4)
+def test_pace_scales_the_value_so_that_a_wrong_pose_earns_nothing_for_it():
+    paid = with_pace(np.array([0.5, 0.5, 0.5, 0, 1]), np.array([0, 3, -3, 3, 1e3]))
+    assert paid == pytest.approx([0.15, 0.15 + 0.35 * 0.7616, 0, 0, 1], abs=1e-4)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
@@ -87,7 +87,7 @@ def test_saved_state_decides_whether_pace_is_paid():
     assert paced == pytest.approx(rw.score(trained, gait(0)))
     del state["/scroll"]  # Version 0.1.0 saved none.
     target.load_state(state)
-    assert rw.score(resumed, gait(0)) - 0.05 == pytest.approx(2 * (paced - 0.05), abs=1e-3)
+    assert rw.score(resumed, gait(0)) - 0.05 == pytest.approx((paced - 0.05) / 0.3, rel=0.01)
 
 
 def test_a_student_learns_pace_too():

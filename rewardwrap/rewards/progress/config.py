@@ -64,7 +64,7 @@ class Pixels:
     edge_slope: float = 0.2  # From about this many grey levels per cell, a slope is an edge.
     least_scroll: float = 0.05  # A smaller mean shift for each frame is a camera's drift.
     steady_scroll: float = 0.75  # The least mean shift, in its deviations. Swaying has less.
-    pace_share: float = 0.5  # The rest is for the pose, or crawling would pay as walking does.
+    pace_share: float = 0.7  # The rest is paid on the spot, so that an agent first stands up.
     high_pace: float = 3.0  # In the demos' shifts per frame, as a step may last several frames.
 
     # Terminations. Nearness runs from 0 at a demo's start to 1 at its end.

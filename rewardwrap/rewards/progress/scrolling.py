@@ -31,8 +31,8 @@ def pace(scroll: np.ndarray, before: np.ndarray, now: np.ndarray) -> np.ndarray:
 
 
 def with_pace(values: np.ndarray, paces: np.ndarray) -> np.ndarray:
-    """Mixes pace into values from 0 to 1. Going backwards costs what going forwards earns."""
-    return (values + PIXELS.pace_share * (np.tanh(paces / PIXELS.high_pace) - values)).clip(0)
+    """Scales values from 0 to 1 by pace. If pace were added, crawling would pay as walking does."""
+    return values * (1 - PIXELS.pace_share * (1 - np.tanh(paces / PIXELS.high_pace))).clip(0)
 
 
 def _row_sums(before: np.ndarray, now: np.ndarray) -> np.ndarray:
