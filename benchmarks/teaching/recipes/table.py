@@ -50,6 +50,7 @@ TRUE = {start: Row("true", 12_000, start, seeds=(1,)) for start in ("random", "h
 ROWS = [
     Row("similarity", 8000),
     Row("orca", 8000),
+    Row("orca_dinov2", 12_000),
     Row("temporal_ot", 8000),
     Row("viper", 8000),
     Row("contrastive", 8000),
