@@ -11,7 +11,7 @@ import numpy as np
 
 from rewardwrap.checks import Size
 from rewardwrap.simulators.meshes import MeshLevels
-from rewardwrap.simulators.quality import free_parts, limited, make_parts, swap
+from rewardwrap.simulators.quality import fast_settings, free_parts, make_parts, swap
 
 DETAILS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0, 8.0)
 """A detail of 2 halves the error of the shapes, the meshes' cells and the shadow map's texels."""
@@ -38,7 +38,7 @@ def least_detail(
     def draw(detail: float | None) -> np.ndarray:
         everything, area = mujoco.mjtCatBit.mjCAT_ALL, mujoco.MjrRect(0, 0, size[1], size[0])
         mujoco.mjv_updateScene(model, data, mujoco.MjvOption(), None, camera, everything, scene)
-        settings = stock if detail is None else limited(stock, "fast", max(size), detail)
+        settings = stock if detail is None else fast_settings(model, stock, size, detail)
         own, frame = swap(context, make_parts(model, settings, size)), np.empty((*size, 3), "u1")
         try:
             if detail is not None:

@@ -18,6 +18,7 @@ SETTINGS = ("numslices", "numstacks", "numquads", "shadowsize", "offsamples")
 Parts = dict[str, int]
 """Values for some fields of an `MjrContext`. Most of them are the names of OpenGL objects."""
 
+_SMALL_BOX = 0.05  # A half-size, as a share of the model's extent.
 _FRAMEBUFFERS = (
     *("offFBO", "offColor", "offDepthStencil", "offFBO_r", "offColor_r", "offDepthStencil_r"),
     *("offWidth", "offHeight", "offSamples"),
@@ -40,6 +41,18 @@ def limited(
     else:
         limits |= {"numquads": 1, "shadowsize": 0, "offsamples": 0}
     return {key: min(value, limits.get(key, value)) for key, value in settings.items()}
+
+
+def fast_settings(
+    model: Any, stock: Mapping[str, int], size: Size, detail: float
+) -> dict[str, int]:
+    """The settings of "fast". Boxes lose their quads if all are small, as light hardly varies."""
+    import mujoco
+
+    settings = limited(stock, "fast", max(size), detail)
+    boxes = model.geom_size[model.geom_type == int(mujoco.mjtGeom.mjGEOM_BOX)]
+    are_small = (boxes < _SMALL_BOX * model.stat.extent).all()
+    return settings | {"numquads": 1} if are_small and detail == 1 else settings
 
 
 def settings_of(model: Any) -> dict[str, int]:

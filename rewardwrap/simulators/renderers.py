@@ -21,6 +21,7 @@ from rewardwrap.simulators.quality import (
     SETTINGS,
     Parts,
     drop_shadow_stencil,
+    fast_settings,
     limited,
     make_framebuffers,
     make_parts,
@@ -165,10 +166,13 @@ class Renderer:
         detail = self._detail(context) if quality == "fast" else 1
         if (key := (size, quality, detail)) not in self._parts:
             # Only "fast" is fitted to each size and camera, because only it promises a small error.
-            if quality == self.quality != "fast":
+            if quality == "fast":
+                settings = fast_settings(self.model, self._stock, size, detail)
+                self._parts[key] = self._on_thread(make_parts, self.model, settings, size)
+            elif quality == self.quality:
                 self._parts[key] = self._on_thread(make_framebuffers, self.model, size)
             else:
-                settings = limited(self._stock, quality, max(size), detail)
+                settings = limited(self._stock, quality, max(size))
                 self._parts[key] = self._on_thread(make_parts, self.model, settings, size)
         return self._parts[key]
 

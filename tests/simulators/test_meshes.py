@@ -9,7 +9,7 @@ from dm_control import manipulation
 import rewardwrap as rw
 from benchmarks.speed.rendering import film
 from rewardwrap.media.images import View
-from rewardwrap.simulators import meshes
+from rewardwrap.simulators import meshes, quality
 
 
 def sheet(count):
@@ -43,8 +43,16 @@ def test_a_merged_vertex_stays_on_a_sharp_edge():
     assert np.abs(at_fold[:, [0, 2]]).max() < 0.005  # The mean of a cell's vertices is at 0.06.
 
 
+@pytest.mark.parametrize(("side", "detail", "quads"), [(0.04, 1, 1), (0.06, 1, 4), (0.04, 2, 4)])
+def test_only_small_boxes_lose_their_quads(side, detail, quads):
+    body = f'<worldbody><geom type="box" size="0.01 0.01 {side}"/></worldbody>'
+    model = mujoco.MjModel.from_xml_string(f'<mujoco><statistic extent="1"/>{body}</mujoco>')
+    settings = quality.fast_settings(model, quality.settings_of(model), (84, 84), detail)
+    assert settings["numquads"] == quads
+
+
 def errors(env, camera, side=84):
-    views = [View((side, side), camera, quality=quality) for quality in ("fast", "exact")]
+    views = [View((side, side), camera, quality=name) for name in ("fast", "exact")]
     frames = film(env, views)[0].astype(int)
     return np.abs(frames[:, 0] - frames[:, 1]).mean()
 
