@@ -49,6 +49,7 @@ def rewards(url: str) -> dict[str, dict]:
         "success": {"key": "success"},
         "forward_backward": {"video": demo, "warmup": 1, "updates_per_step": 0.01, **small},
         "robometer": {"url": url, "text": "cross", "size": 84},
+        "vlm": {"url": url, "model": "any", "question": "Has it crossed?", "size": 84},
         "novelty": {"batch": 8},
         "viper": {"model": FIXTURES / "viper-v1"},
         "diffusion": {"model": FIXTURES / "diffusion-v1"},
@@ -66,14 +67,18 @@ def rewards(url: str) -> dict[str, dict]:
     }
 
 
-class _Robometer(http.server.BaseHTTPRequestHandler):
-    """Answers each clip of a request with no progress."""
+class _Model(http.server.BaseHTTPRequestHandler):
+    """Answers as Robometer does, with no progress, and as a chat model does, with "No"."""
 
     def do_POST(self) -> None:
         clips = self.rfile.read(int(self.headers["Content-Length"])).count(b"__numpy_file__")
         self.send_response(200)
         self.end_headers()
-        answer = {"outputs_progress": {"progress_pred": [[0.0] * 8] * clips}}
+        tokens = [{"top_logprobs": [{"token": "No", "logprob": -0.1}]}]
+        answer = {
+            "outputs_progress": {"progress_pred": [[0.0] * 8] * clips},
+            "choices": [{"logprobs": {"content": tokens}}],
+        }
         self.wfile.write(json.dumps(answer).encode())
 
     def log_message(self, *_) -> None:
@@ -84,7 +89,7 @@ class _Robometer(http.server.BaseHTTPRequestHandler):
 def cases() -> Iterator[dict[str, dict]]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        http.server.HTTPServer(("127.0.0.1", 0), _Robometer) as server,
+        http.server.HTTPServer(("127.0.0.1", 0), _Model) as server,
     ):
         actions = np.random.default_rng(0).uniform(-1, 1, (100, 6))
         flow = rw.priors.fit({"actions": actions}, folder, steps=1)
