@@ -113,6 +113,8 @@ class ActionRepeat(SeveralSteps):
         super().__init__(env, repeat, limit, "action_repeat", repeat=repeat)
 
     def step(self, action: Any) -> Step:
+        if isinstance(action, (int, np.number)):
+            return self._run([action] * self.inner_steps)
         # Some envs rescale their action in place, so each step gets its own.
         copied = np.ndarray.copy if type(action) is np.ndarray else copy.deepcopy
         return self._run([*map(copied, [action] * (self.inner_steps - 1)), action])
