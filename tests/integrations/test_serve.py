@@ -138,11 +138,11 @@ def test_a_share_never_spans_two_devices(total, replicas, each):
 
 def test_each_replica_gets_a_gpu_where_there_are_any():
     machine = {"CPU": 16, "GPU": 4}
-    assert _resources(machine, 2, None, own=True) == {"num_cpus": 8, "num_gpus": 1}
-    assert _resources(machine, 8, None, own=False) == {"num_cpus": 1, "num_gpus": 0.5}
-    assert _resources(machine, 8, 1, own=False) == {"num_cpus": 1, "num_gpus": 1}
+    assert _resources(machine, 2, None, is_local=True) == {"num_cpus": 8, "num_gpus": 1}
+    assert _resources(machine, 8, None, is_local=False) == {"num_cpus": 1, "num_gpus": 0.5}
+    assert _resources(machine, 8, 1, is_local=False) == {"num_cpus": 1, "num_gpus": 1}
     with pytest.raises(ValueError, match=r"sees 4 GPUs.* at most 0\.5, got 1"):
-        _resources(machine, 8, 1, own=True)
+        _resources(machine, 8, 1, is_local=True)
 
 
 @pytest.mark.parametrize(
