@@ -93,8 +93,9 @@ def test_success_is_logged_and_her_refuses_a_learned_reward():
     agent = SAC("MlpPolicy", env, **settings).learn(9, RewardCallback())
     assert list(agent.ep_success_buffer) == [False] * 3
     env = make_vec_env(FETCH["id"], **options)
+    agent = SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, **settings)
     with pytest.raises(NotImplementedError, match="compute_reward cannot"):
-        SAC("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, **settings).learn(9)
+        agent.learn(9, RewardCallback())
 
 
 def test_one_video_teaches_progress_where_the_puck_goes(tmp_path):
