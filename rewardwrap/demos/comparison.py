@@ -9,7 +9,7 @@ only a few.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, gaussian_filter1d
+from scipy.ndimage import gaussian_filter, gaussian_filter1d, label
 
 from rewardwrap.demos.transforms import TRANSFORMS, transform
 from rewardwrap.media.images import resize
@@ -70,7 +70,9 @@ def compare(demo: np.ndarray, frame: np.ndarray, is_fixed: bool = True) -> Compa
     best = closest = min(fits, key=lambda names: fits[names].mean)
     # A single image does not show what is background, so a correction needs more votes.
     votes = _VOTES * (2 if len(demo) == 1 else 1)
-    if not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
+    known = background[np.isfinite(background)]
+    is_blank = not known.size or np.ptp(known) <= _STILL
+    if is_blank or not fits[best].beats(fits[()], votes) or fits[best].is_doubtful:
         best = ()
     if (
         best
@@ -157,7 +159,12 @@ def _background(demo: np.ndarray) -> np.ndarray:
     grey = _grey(demo)
     shifts = np.abs(np.median(grey - np.median(grey, axis=0), axis=(1, 2)))
     grey = grey[shifts <= max(_STILL / 2, shifts.min())]
-    return np.where(np.ptp(grey, axis=0) < _STILL, np.median(grey, axis=0), np.nan)
+    median, moves = np.median(grey, axis=0), np.ptp(grey, axis=0) >= _STILL
+    shown = moves | (np.abs(median - np.median(median)) > _STILL / 2)
+    # The one object on a blank background is not scenery, however little of it moves.
+    spans = shown.any(0).all() or shown.any(1).all()
+    is_lone = moves.any() and not spans and label(shown)[1] == 1
+    return np.where(shown if is_lone else moves, np.nan, median)
 
 
 def _fit(background: np.ndarray, grey: np.ndarray) -> _Fit:

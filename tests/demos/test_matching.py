@@ -83,6 +83,12 @@ def test_a_large_object_that_rests_on_black_is_not_taken_for_bars_or_another_sce
         assert match_frame([demo], glow(seen * [1, -1]))[0] is demo
 
 
+def test_a_lone_object_that_hardly_moves_is_not_taken_for_scenery():
+    for goal, seen in np.random.default_rng(0).uniform(-1, 1, (30, 2, 2)) * [[0.6], [1]]:
+        demo = each(glow, np.linspace(goal + 0.06, goal, 8))
+        assert match_frame([demo], glow(seen))[0] is demo
+
+
 def test_a_large_object_on_a_blank_background_is_not_taken_for_a_flip():
     for start, seen in np.random.default_rng(0).uniform(-1, 1, (12, 2, 2)):
         demo = each(glow, np.linspace(start, [0.5, -0.4], 8))
