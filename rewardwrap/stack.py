@@ -5,7 +5,7 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Protocol, Unpack, overload
 
 import dm_env
 import gymnasium as gym
@@ -38,6 +38,12 @@ if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
 
 
+class _DmEnv(Protocol):
+    """Stands for `dm_env.Environment`, which is untyped and would match every overload."""
+
+    def action_spec(self) -> Any: ...
+
+
 @overload
 def wrap(env: Env, **options: Unpack[WrapOptions]) -> Env: ...
 @overload
@@ -45,7 +51,7 @@ def wrap(env: VectorEnv, **options: Unpack[WrapOptions]) -> VectorEnv: ...
 @overload
 def wrap(env: "VecEnv", **options: Unpack[WrapOptions]) -> "VecEnv": ...
 @overload
-def wrap(env: dm_env.Environment, **options: Unpack[WrapOptions]) -> ToDmEnv: ...
+def wrap(env: _DmEnv, **options: Unpack[WrapOptions]) -> ToDmEnv: ...
 @lists_options
 def wrap(env: Any, **options: Unpack[WrapOptions]) -> Any:
     """Wraps an environment, and returns an environment of the same kind.
